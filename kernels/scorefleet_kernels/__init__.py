@@ -1,0 +1,1 @@
+"""The arithmetic of scorefleet: arrays in, arrays out."""

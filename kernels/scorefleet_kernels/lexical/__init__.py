@@ -1,0 +1,1 @@
+"""Numba kernels over UTF-8 bytes and token ids."""

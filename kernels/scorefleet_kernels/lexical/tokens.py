@@ -1,0 +1,155 @@
+"""Texts as integer ids: equal ids for equal bytes, and for nothing else."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
+from scorefleet_kernels.lexical.splitters import GAP, RUN, SPACES, Splitter, kinds_of
+from scorefleet_kernels.lexical.texts import CODE_POINTS, Texts, decode
+
+_CHUNK_BYTES = 1 << 17  # Token ranges are made and used a chunk at a time, so that they stay in the cache.
+_LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_HEAD, _TAIL, _SIZE, _START = range(4)
+
+
+class Tokens(NamedTuple):
+    """Text i is `ids[offsets[i]:offsets[i + 1]]`, and every id is below `alphabet`."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+    alphabet: int
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+
+class Vocabulary(NamedTuple):
+    """The word of each id, as a range of bytes."""
+
+    data: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray
+
+    def words(self) -> list[str]:
+        data = self.data.data
+        return [str(data[a : a + n], "utf-8") for a, n in zip(self.starts.tolist(), self.sizes.tolist(), strict=True)]
+
+
+@inlined
+def _first_16_bytes(data: np.ndarray, start: int, size: int) -> tuple[int, int]:
+    if start + 16 <= len(data):
+        head = load_u64(data, start) & _LOW_BYTES[u64(min(size, 8))]
+        return head, load_u64(data, start + 8) & _LOW_BYTES[u64(min(max(size - 8, 0), 8))]
+    head = tail = u64(0)
+    for i in range(size):
+        if i < 8:
+            head |= u64(data[start + i]) << u64(8 * i)
+        else:
+            tail |= u64(data[start + i]) << u64(8 * i - 64)
+    return head, tail
+
+
+@kernel
+def _intern(
+    data: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    ids: np.ndarray,
+    slots: np.ndarray,
+    words: np.ndarray,
+    known: int,
+) -> int:
+    """Fills `ids`, and returns the number of words then known, or -1 if `words` is full."""
+    for token in range(len(ids)):
+        start, size = starts[token], ends[token] - starts[token]
+        head, tail = _first_16_bytes(data, start, size)
+        mixed = head * u64(0x9E3779B97F4A7C15) ^ tail
+        for at in range(start + 16, start + size):
+            mixed = (mixed ^ u64(data[at])) * u64(0x100000001B3)
+        slot = (mixed ^ mixed >> u64(32)) * u64(0xD6E8FEB86659FD93) >> u64(32)
+        while True:
+            slot &= u64(len(slots) - 1)
+            word = slots[slot]
+            if word < 0:
+                if known == len(words):
+                    return -1
+                word = slots[slot] = known
+                words[word, _HEAD], words[word, _TAIL] = head, tail
+                words[word, _SIZE], words[word, _START] = size, start
+                known += 1
+                break
+            row = u64(word)
+            if (words[row, _HEAD] == head) & (words[row, _TAIL] == tail) & (words[row, _SIZE] == u64(size)):
+                same = 16
+                while same < size and data[start + same] == data[words[row, _START] + u64(same)]:
+                    same += 1
+                if same >= size:
+                    break
+            slot += u64(1)
+        ids[token] = word
+    return known
+
+
+def tokenise(texts: Texts, split: Splitter, capacity: int | None = None) -> tuple[Tokens, Vocabulary]:
+    """Splits texts and numbers their words. `capacity`, a power of two, is a guess at the number of distinct words."""
+    data, offsets = texts
+    capacity = capacity or 1 << max(8, len(data).bit_length() - 7)
+    slots, words = np.full(4 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
+    room = offsets + np.arange(len(offsets))
+    cuts = np.unique([*room.searchsorted(np.arange(0, room[-1], _CHUNK_BYTES)), 0, len(offsets) - 1])
+    starts, ends = np.empty((2, np.diff(room[cuts]).max(initial=0) + 1), np.int64)
+    ids, totals, known = np.empty(room[-1], np.int32), np.zeros(len(offsets), np.int64), 0
+    for first, last in pairwise(cuts.tolist()):
+        split(data, offsets[first : last + 1], starts, ends, totals[first + 1 : last + 1])
+        totals[first + 1 : last + 1] += totals[first]
+        known = _intern(data, starts, ends, ids[totals[first] : totals[last]], slots, words, known)
+        if known < 0:
+            return tokenise(texts, split, 8 * capacity)
+    return Tokens(ids[: totals[-1]], totals, known), Vocabulary(data, words[:known, _START], words[:known, _SIZE])
+
+
+def merge_words(tokens: Tokens, vocabulary: Vocabulary, form: Callable[[str], str]) -> Tokens:
+    """Gives one id to the words that have one `form`, such as a stem. It is called once a distinct word."""
+    forms: dict[str, int] = {}
+    merged = np.array([forms.setdefault(form(word), len(forms)) for word in vocabulary.words()], np.int32)
+    return Tokens(merged.take(tokens.ids), tokens.offsets, len(forms))
+
+
+@kernel
+def _characters(
+    data: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, numbers: np.ndarray, ids: np.ndarray, totals: np.ndarray
+) -> int:
+    count, alphabet = 0, 0x80
+    for text in range(len(offsets) - 1):
+        at, end = offsets[text], offsets[text + 1]
+        while at < end:
+            point, size = decode(data, at)
+            kept = kinds[u64(point)]
+            if size > 1:
+                if numbers[point] == 0:
+                    numbers[point] = alphabet
+                    alphabet += 1
+                point = numbers[point]
+            ids[u64(count)] = point
+            count += kept
+            at += size
+        totals[text + 1] = count
+    return alphabet
+
+
+@cache
+def _kept_characters(spaces: bool) -> np.ndarray:
+    return kinds_of(RUN, ("" if spaces else SPACES, GAP))
+
+
+def characters(texts: Texts, spaces: bool) -> Tokens:
+    """Each character as a token, with or without the whitespace."""
+    ids, totals = np.empty(len(texts.data), np.int32), np.zeros(len(texts.offsets), np.int64)
+    numbers = np.zeros(0 if texts.is_ascii() else CODE_POINTS, np.int32)
+    alphabet = _characters(*texts, _kept_characters(spaces), numbers, ids, totals)
+    return Tokens(ids[: totals[-1]], totals, alphabet)

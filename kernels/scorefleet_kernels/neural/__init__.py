@@ -1,0 +1,1 @@
+"""torch and Triton kernels over packed tokens."""
