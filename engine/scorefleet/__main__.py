@@ -1,0 +1,3 @@
+from scorefleet.cli.app import main
+
+main()

@@ -1,0 +1,37 @@
+"""The `scorefleet` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import sys
+
+import typer
+
+from scorefleet.cli.metrics import metrics
+from scorefleet.cli.score import score
+from scorefleet.errors import InputError, ScorefleetError
+
+# Typer's own tracebacks can show local variables, and those hold patient reports.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (score, metrics):
+    app.command()(command)
+
+
+@app.callback()
+def scorefleet() -> None:
+    """Score generated text against references, with the official packages' numbers."""
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: while the progress display is on, it stands in for stderr.
+        print(self.format(record), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("scorefleet")
+    log.handlers, log.propagate = [_Notes()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="scorefleet")
+    except (ScorefleetError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,66 @@
+"""Arrow columns as the kernels and the hashes read them. Text is always `large_string`, without nulls."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from scorefleet_kernels.lexical.texts import Texts
+
+TEXT = pa.large_string()
+TEXT_LISTS = pa.large_list(TEXT)
+
+
+def _offsets(column: pa.Array) -> np.ndarray:
+    return np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, 8 * column.offset)
+
+
+def bounds_of(column: pa.Array) -> np.ndarray:
+    """Where each list starts in `column.flatten()`, or each text in its bytes, and where the last one ends."""
+    offsets = _offsets(column)
+    return offsets - offsets[0]
+
+
+def texts_of(column: pa.Array) -> Texts:
+    """A text column's own bytes, not copied."""
+    offsets = _offsets(column)
+    data = np.frombuffer(column.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return Texts.of(data, bounds_of(column))
+
+
+def column_of(texts: Texts) -> pa.Array:
+    return pa.Array.from_buffers(TEXT, len(texts.offsets) - 1, [None, *map(pa.py_buffer, (texts.offsets, texts.data))])
+
+
+def digest(*parts: str | np.ndarray | pa.Array) -> str:
+    """A hash of the parts' values, whatever their layout in memory."""
+    state = xxhash.xxh3_128()
+    for part in parts:
+        if isinstance(part, pa.LargeListArray):
+            part = digest(bounds_of(part), part.flatten())
+        elif isinstance(part, pa.Array):
+            part = digest(*texts_of(part))
+        data = np.frombuffer(part.encode(), np.uint8) if isinstance(part, str) else np.ascontiguousarray(part)
+        state.update(data.nbytes.to_bytes(8, "little"))
+        state.update(data.data)
+    return state.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    state = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+def matrix_column(matrix: np.ndarray) -> pa.FixedSizeListArray:
+    values = np.ascontiguousarray(matrix, np.float64)
+    flat = pa.Array.from_buffers(pa.float64(), values.size, [None, pa.py_buffer(values)])
+    return pa.FixedSizeListArray.from_arrays(flat, matrix.shape[1])
+
+
+def matrix_of(column: pa.ChunkedArray) -> np.ndarray:
+    lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return np.asarray(lists.flatten().to_tensor()).reshape(len(lists), -1)

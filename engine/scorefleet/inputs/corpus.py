@@ -1,0 +1,34 @@
+"""Aligned rows, ready to score."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from scorefleet.columns import digest
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Columns of equal length, in the references' order, without nulls."""
+
+    references: pa.LargeListArray
+    """One or more texts a row."""
+    systems: dict[str, pa.LargeStringArray]
+    ids: pa.LargeStringArray | None = None
+    """None where no input had ids."""
+    sources: pa.LargeStringArray | None = None
+    origins: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each system, the files and options that give its rows again, as the manifest records them."""
+
+    def __len__(self) -> int:
+        return len(self.references)
+
+    @cached_property
+    def references_digest(self) -> str:
+        return digest(self.references)
+
+    def renamed(self, names: dict[str, str]) -> "Corpus":
+        systems, origins = ({names[old]: value for old, value in side.items()} for side in (self.systems, self.origins))
+        return replace(self, systems=systems, origins=origins)

@@ -1,0 +1,96 @@
+"""What a metric is: options, statistics that add up over rows, and scores that are functions of their sum."""
+
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics.batch import Batch
+
+Scores = dict[str, np.ndarray]
+Fitted = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Metric(ABC):
+    """A subclass is a frozen dataclass, and its fields are the options of `NAME:key=value`.
+
+    The driver calls `settle`, `on`, `identity` and `fit`, in that order. Workers then call `statistics`.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it when the statistics change, so that no stored result of the older definition is used."""
+    neural: ClassVar[bool] = False
+    """Whether it runs on the workers that hold models."""
+
+    def settle(self, corpus: Corpus) -> Self:
+        """This metric with every default filled in. Raises InputError if the texts do not suit it. Loads no model."""
+        return self
+
+    def download(self) -> None:  # noqa: B027
+        """Fetches all that it needs to run without a network."""
+
+    def on(self, device_type: str) -> Self:
+        """A neural metric, with whatever depends on the workers' device filled in."""
+        return self
+
+    @property
+    def reads_sources(self) -> bool:
+        return False
+
+    def identity(self) -> dict[str, object]:
+        """All that decides the statistics, for the signature: the options, and the hash of any model."""
+        return asdict(self)
+
+    def fit(self, corpus: Corpus) -> Fitted:
+        """What must be learnt from all the references before they are sharded."""
+        return {}
+
+    @abstractmethod
+    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
+        """[rows, any fixed width] numbers. A row's depend on no other row."""
+
+    @abstractmethod
+    def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
+        """Each score for each line of `sums`, a line being the statistics of `rows` rows, added up."""
+
+    def row_columns(self, statistics: np.ndarray) -> Scores:
+        """The columns of the per-row output."""
+        return self.scores(statistics, np.ones(len(statistics)))
+
+    def is_headline(self, score: str) -> bool:
+        """Whether the table shows this score."""
+        return not score.endswith(("-precision", "-recall"))
+
+    def counts(self, total: np.ndarray) -> dict[str, int]:
+        """How many rows have something that can make the score misleading, such as `{"truncated": 3}`."""
+        return {}
+
+
+@dataclass(frozen=True)
+class MeanMetric(Metric):
+    """A metric whose first statistics are its row scores, and whose corpus scores are their means."""
+
+    @property
+    @abstractmethod
+    def score_names(self) -> list[str]: ...
+
+    def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
+        return {name: sums[:, column] / rows for column, name in enumerate(self.score_names)}
+
+
+def within(default: float | None, low: float, high: float) -> Any:
+    """A numeric option and its limits."""
+    return field(default=default, metadata={"limits": (low, high)})
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """top / bottom, for values where a bottom of 0 comes with a top of 0 and means a score of 0."""
+    return top / np.where(bottom == 0, 1, bottom)
+
+
+def f1(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
+    return ratio(2 * precision * recall, precision + recall)

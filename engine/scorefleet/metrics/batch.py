@@ -1,0 +1,80 @@
+"""The rows that a worker scores at once, each distinct text held once."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorefleet.columns import TEXT, bounds_of
+
+if TYPE_CHECKING:
+    from scorefleet.metrics.device import Device
+
+T = TypeVar("T")
+
+
+@dataclass
+class Batch:
+    """Every array but `bounds` holds indices into `texts`. A pair is a row's prediction and one of its references."""
+
+    texts: pa.LargeStringArray
+    predictions: np.ndarray
+    """One a row. With several systems, all rows of the first come before those of the next."""
+    references: np.ndarray
+    """One a pair."""
+    bounds: np.ndarray
+    """Row i has the pairs from `bounds[i]` up to `bounds[i + 1]`, and at least one."""
+    sources: np.ndarray | None = None
+    """One a row."""
+    device: "Device | None" = None
+    """Where neural metrics keep and run their models."""
+    advance: Callable[[float], None] = lambda share: None
+    """A slow metric calls this with each share of its work that it finishes. It raises if the run has been stopped."""
+    _shared: dict[Hashable, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, references: pa.LargeListArray, systems: list[pa.Array], sources: pa.Array | None = None) -> "Batch":
+        flat, rows = references.flatten(), len(references)
+        parts = [flat, *systems, *([] if sources is None else [sources])]
+        chunks = pc.dictionary_encode(pa.chunked_array(parts, TEXT)).chunks
+        indices = [np.from_dlpack(chunk.indices).astype(np.int64) for chunk in chunks]
+        starts = bounds_of(references)[:-1] + len(flat) * np.arange(len(systems))[:, None]
+        return cls(
+            texts=chunks[-1].dictionary,
+            predictions=np.concatenate(indices[1 : 1 + len(systems)]),
+            references=np.tile(indices[0], len(systems)),
+            bounds=np.append(starts, len(flat) * len(systems)),
+            sources=None if sources is None else np.tile(indices[-1][:rows], len(systems)),
+        )
+
+    def __len__(self) -> int:
+        return len(self.predictions)
+
+    def shared(self, function: Callable[..., T], *settings: Hashable) -> T:
+        """`function(self, *settings)`, worked out once for all the metrics that ask."""
+        if (key := (function, *settings)) not in self._shared:
+            self._shared[key] = function(self, *settings)
+        return self._shared[key]
+
+    @cached_property
+    def pair_predictions(self) -> np.ndarray:
+        return self.by_pair(self.predictions)
+
+    def by_pair(self, values: np.ndarray) -> np.ndarray:
+        """Each row's values, repeated for each of its pairs."""
+        return values if len(self.references) == len(self) else np.repeat(values, np.diff(self.bounds), axis=0)
+
+    def by_row(self, combine: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """The values of each row's pairs, combined by such as `np.maximum`."""
+        return values if len(self.references) == len(self) else combine.reduceat(values, self.bounds[:-1], axis=0)
+
+    def best(self, values: np.ndarray, merit: np.ndarray) -> np.ndarray:
+        """For each row, the values of its first pair with the highest merit."""
+        if len(self.references) == len(self):
+            return values
+        is_best = merit == self.by_pair(self.by_row(np.maximum, merit))
+        return values[self.by_row(np.minimum, np.where(is_best, np.arange(len(merit)), len(merit)))]

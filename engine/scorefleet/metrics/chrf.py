@@ -1,0 +1,65 @@
+"""sacrebleu's chrF and chrF++."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scorefleet.columns import texts_of
+from scorefleet.metrics.base import Fitted, Metric, Scores, ratio, within
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.tokenizers import words
+from scorefleet_kernels.lexical.ngrams import MAX_ORDER, clipped_matches, ngram_totals
+from scorefleet_kernels.lexical.texts import lower
+from scorefleet_kernels.lexical.tokens import Tokens, characters
+
+EPSILON = 1e-16
+
+
+def _counts(batch: Batch, tokens: Tokens, orders: int) -> np.ndarray:
+    """[orders, 3, pairs]: the n-grams of the prediction, those of the reference, and their matches."""
+    pairs = batch.pair_predictions, batch.references
+    ours, theirs = (ngram_totals(tokens.lengths[side], orders).T for side in pairs)
+    return np.stack([ours * (theirs > 0), theirs, clipped_matches(tokens, *pairs, orders).T], 1, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Chrf(Metric):
+    """sacrebleu's chrF, 0 to 100. word_order=2 makes it chrF++."""
+
+    name = "chrf"
+
+    char_order: int = within(6, 1, MAX_ORDER)
+    word_order: int = within(0, 0, MAX_ORDER)
+    beta: float = within(2.0, 0, 1000)
+    lowercase: bool = False
+    whitespace: bool = False
+    eps_smoothing: bool = False
+
+    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
+        texts = lower(texts_of(batch.texts)) if self.lowercase else texts_of(batch.texts)
+        counts = [_counts(batch, characters(texts, self.whitespace), self.char_order)]
+        if self.word_order:
+            counts.append(_counts(batch, batch.shared(words, "chrf", self.lowercase)[0], self.word_order))
+        pairs = np.concatenate(counts).reshape(-1, len(batch.references)).T
+        return batch.best(pairs, self._f_score(pairs))
+
+    def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
+        return {self.name: self._f_score(sums)}
+
+    def _f_score(self, sums: np.ndarray) -> np.ndarray:
+        """The operations keep sacrebleu's order, because the last bit can decide which reference is best."""
+        factor, orders = self.beta**2, self.char_order + self.word_order
+        smoothed, precisions, recalls, present = np.zeros((4, len(sums)))
+        for ours, theirs, matches in sums.T.reshape(orders, 3, -1):
+            precision, recall = ratio(matches, ours), ratio(matches, theirs)
+            if self.eps_smoothing:
+                precision, recall = np.where(ours > 0, precision, EPSILON), np.where(theirs > 0, recall, EPSILON)
+                bottom = factor * precision + recall
+                smoothed += np.where(bottom > 0, ratio((1 + factor) * precision * recall, bottom), EPSILON)
+            precisions += precision
+            recalls += recall
+            present += (ours > 0) & (theirs > 0)
+        if self.eps_smoothing:
+            return 100 * smoothed / orders
+        precision, recall = ratio(precisions, present), ratio(recalls, present)
+        return 100 * ratio((1 + factor) * precision * recall, factor * precision + recall)

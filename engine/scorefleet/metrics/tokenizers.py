@@ -1,0 +1,108 @@
+"""The tokenisers of the lexical metrics, by name. Use them through `batch.shared`, so that metrics share a pass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorefleet.columns import TEXT, column_of, texts_of
+from scorefleet.errors import InputError
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics.base import Metric
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.scripts import LETTERS, UNSPACED, characters_in, require_spaces
+from scorefleet_kernels.lexical import splitters
+from scorefleet_kernels.lexical.texts import lower
+from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
+
+SacrebleuTokenizer = Literal[
+    "13a", "none", "zh", "intl", "char", "ja-mecab", "ko-mecab", "spm", "flores101", "flores200", "spBLEU-1K"
+]
+SplitTokenizer = Literal["whitespace", "13a", "unicode", "zh", "intl", "char", "ja-mecab", "ko-mecab"]
+
+_MARKUP_13A = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
+
+
+@cache
+def _any_script() -> splitters.Splitter:
+    """Runs of letters, marks and digits. In scripts that have no spaces, each character is a token."""
+    kinds = splitters.kinds_of(splitters.GAP)
+    kinds[characters_in(LETTERS + r"\p{M}\p{N}")] = splitters.RUN
+    kinds[characters_in(UNSPACED) & (kinds == splitters.RUN)] = splitters.ALONE
+    return splitters.by_kinds(kinds)
+
+
+_NATIVE: dict[str, Callable[[], splitters.Splitter]] = {
+    "13a": splitters.mteval_13a,
+    "whitespace": splitters.whitespace,
+    "none": splitters.whitespace,
+    "space": lambda: splitters.single_spaces,
+    "ascii": splitters.alphanumeric,
+    "unicode": _any_script,
+    "chrf": splitters.chrf_words,
+}
+
+
+@cache
+def _from_sacrebleu(name: str) -> Callable[[str], str]:
+    from sacrebleu import BLEU
+
+    try:
+        return BLEU(tokenize=name).tokenizer
+    except (ImportError, RuntimeError, OSError) as error:
+        raise InputError(f"sacrebleu cannot start its {name} tokeniser: {' '.join(str(error).split())}") from None
+
+
+def check_installed(tokenizer: str) -> None:
+    if tokenizer not in _NATIVE:
+        _from_sacrebleu(tokenizer)
+
+
+def _without_markup(column: pa.Array) -> pa.Array:
+    """What 13a replaces before it splits. Few texts have any of it, and only those are rewritten."""
+    data, offsets = texts_of(column)
+    found = np.flatnonzero((data == ord("<")) | (data == ord("&")) | (data == ord("\n")))
+    found = found[(data[found] != ord("\n")) | (data[found - 1] == ord("-"))]
+    if not len(found):
+        return column
+    marked = np.zeros(len(column), np.bool_)
+    marked[offsets.searchsorted(found, "right") - 1] = True
+    texts = pc.utf8_rtrim(column.filter(marked), splitters.SPACES)
+    for old, new in _MARKUP_13A.items():
+        texts = pc.replace_substring(texts, old, new)
+    return pc.replace_with_mask(column, marked, texts)
+
+
+def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:
+    if lowercase:
+        column = column_of(lower(texts_of(column)))
+    if tokenizer == "13a":
+        column = _without_markup(column)
+    elif tokenizer not in _NATIVE:
+        column = pa.array([_from_sacrebleu(tokenizer)(text.rstrip()) for text in column.to_pylist()], TEXT)
+    return tokenise(texts_of(column), _NATIVE.get(tokenizer, splitters.whitespace)())
+
+
+def words(batch: Batch, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:
+    return tokenise_column(batch.texts, tokenizer, lowercase)
+
+
+@dataclass(frozen=True)
+class WordMetric(Metric):
+    """A metric on words, whose default tokeniser needs spaces between them."""
+
+    default_tokenizer: ClassVar[str] = "whitespace"
+
+    tokenize: SplitTokenizer | None = None
+    lowercase: bool = False
+
+    def settle(self, corpus: Corpus) -> Self:
+        if self.tokenize:
+            check_installed(self.tokenize)
+            return self
+        require_spaces(corpus, self.name, self.default_tokenizer)
+        return replace(self, tokenize=self.default_tokenizer)  # type: ignore[arg-type]

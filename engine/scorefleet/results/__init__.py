@@ -1,0 +1,1 @@
+"""The store, summaries, intervals and tables."""

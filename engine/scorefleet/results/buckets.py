@@ -1,0 +1,38 @@
+"""The bootstrap at any size: rows are summed into a fixed number of buckets, and buckets are resampled."""
+
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from scorefleet.columns import texts_of
+from scorefleet_kernels.lexical.texts import hash_texts
+
+BUCKETS = 2048
+RESAMPLES = 1000
+SEED = 12345
+
+
+def assign(rows: int, ids: pa.Array | None) -> np.ndarray:
+    """Each row's bucket, by a hash of its id or else of its position. With few rows, each is a bucket."""
+    if rows <= BUCKETS:
+        return np.arange(rows)
+    mixed = np.arange(rows, dtype=np.uint64) if ids is None else hash_texts(texts_of(ids))
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(multiplier)
+    return ((mixed >> np.uint64(32)) % np.uint64(BUCKETS)).astype(np.int64)
+
+
+def sum_by(buckets: np.ndarray, statistics: np.ndarray) -> np.ndarray:
+    """[buckets, statistics]. Rows are added in their own order, so the sums do not depend on who scored them."""
+    return np.column_stack([np.bincount(buckets, column) for column in statistics.T])
+
+
+@lru_cache(4)
+def resamples(buckets: int, count: int = RESAMPLES) -> np.ndarray:
+    """[count, buckets]: how often each resample draws each bucket. Every system gets the same, so they are paired."""
+    draws = np.random.default_rng(SEED).integers(buckets, size=(count, buckets), dtype=np.int32)
+    weights = np.empty((count, buckets))
+    for weight, drawn in zip(weights, draws, strict=True):
+        weight[:] = np.bincount(drawn, minlength=buckets)
+    return weights

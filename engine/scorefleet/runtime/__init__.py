@@ -1,0 +1,1 @@
+"""Shards, the worker, and the two places that it runs."""

@@ -1,0 +1,112 @@
+"""The driver's loop: take what the store has, send out the rest, and keep each result as it arrives."""
+
+import threading
+import time
+from collections import defaultdict, deque
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from functools import cache, partial
+
+import numpy as np
+
+from scorefleet.columns import matrix_of
+from scorefleet.errors import ScorefleetError
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics.job import Job
+from scorefleet.results.statistics import Statistics
+from scorefleet.results.store import Store
+from scorefleet.runtime.executor import Executor, WorkerLost
+from scorefleet.runtime.progress import Progress
+from scorefleet.runtime.tasks import Keys, Task, plan, shards_of
+from scorefleet.runtime.worker import Outcome
+
+_MOST_LOSSES = 3
+_POLL_SECONDS = 0.05
+
+
+class Dispatch:
+    def __init__(
+        self, jobs: list[Job], corpus: Corpus, executor: Executor, store: Store | None, progress: Progress
+    ) -> None:
+        self._jobs, self._corpus, self._executor, self._store, self._progress = jobs, corpus, executor, store, progress
+        self._keys, self._statistics = Keys(corpus), Statistics(len(corpus))
+        self._queues = [self._tasks(neural) for neural in sorted({job.metric.neural for job in jobs}, reverse=True)]
+        self._running: dict[Future[Outcome], Task] = {}
+        self._given_up: list[Task] = []
+        self._stopped = threading.Event()
+
+    def run(self) -> Statistics:
+        jobs, executor = self._jobs, self._executor
+        work = cache(lambda numbers: executor.share([(jobs[n].metric, jobs[n].fitted) for n in numbers]))
+        try:
+            while self._running or any(self._queues):
+                for queue in self._queues:
+                    while queue and executor.has_room(queue[0]):
+                        task = queue.popleft()
+                        table = task.table(self._corpus, any(jobs[n].metric.reads_sources for n in task.jobs))
+                        self._running[executor.submit(task, work(task.jobs), table, partial(self._advance, task))] = (
+                            task
+                        )
+                if not self._running:
+                    time.sleep(_POLL_SECONDS)
+                for future in wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                    self._collect(future)
+        finally:
+            self._stopped.set()
+            for future in list(self._running):
+                if not future.cancel() and future.done() and not future.exception():
+                    self._collect(future)
+        if self._given_up:
+            raise ScorefleetError(self._losses())
+        return self._statistics
+
+    def _tasks(self, neural: bool) -> deque[Task]:
+        numbers = [number for number, job in enumerate(self._jobs) if job.metric.neural == neural]
+        missing: dict[range, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for shard in shards_of(range(len(self._corpus)), neural):
+            for system in self._corpus.systems:
+                for number in numbers:
+                    stored = self._store.get(self._keys.of(self._jobs[number], system, shard)) if self._store else None
+                    if stored is None:
+                        missing[shard][system].append(number)
+                    else:
+                        self._statistics.put(number, system, shard, stored)
+        tasks = deque(plan(missing, neural, neural and self._executor.device_type() != "cpu"))
+        self._progress.expect(neural, [self._jobs[number].metric.name for number in numbers], tasks)
+        return tasks
+
+    def _advance(self, task: Task, share: float) -> None:
+        if self._stopped.is_set():
+            raise CancelledError
+        self._progress.advance(task, share)
+
+    def _collect(self, future: Future[Outcome]) -> None:
+        task = self._running.pop(future)
+        try:
+            outcome = future.result()
+        except WorkerLost:
+            if task.losses + 1 == _MOST_LOSSES:
+                self._given_up.append(task)
+            else:
+                self._queues[0 if task.neural else -1].extend(task.after_loss())
+            return
+        for number, table, times in zip(task.jobs, *outcome, strict=True):
+            job, matrix = self._jobs[number], matrix_of(table["statistics"])
+            if not np.isfinite(matrix).all():
+                raise ScorefleetError(f"{job.metric.name} gave a value that is not finite in {self._named(task)}.")
+            self._statistics.timed(number, task.pairs, *times)
+            for system, block in zip(task.systems, np.split(matrix, len(task.systems)), strict=True):
+                self._statistics.put(number, system, task.rows, block)
+                for shard in task.shards() if self._store else []:
+                    rows = block[shard.start - task.rows.start : shard.stop - task.rows.start]
+                    self._store.put(self._keys.of(job, system, shard), rows)  # type: ignore[union-attr]
+        self._progress.finish(task)
+
+    def _named(self, task: Task) -> str:
+        rows, ids = task.rows, self._corpus.ids
+        span = "" if ids is None else f" (ids {ids[rows[0]].as_py()!r} to {ids[rows[-1]].as_py()!r})"
+        return f"rows {rows.start + 1} to {rows.stop}{span} of {', '.join(task.systems)}"
+
+    def _losses(self) -> str:
+        named = "; ".join(self._named(task) for task in self._given_up[:10])
+        kept = " The other rows' results are stored, and running again scores these alone." if self._store else ""
+        return f"No score: {len(self._given_up)} shard(s) killed {_MOST_LOSSES} workers each: {named}.{kept}"

@@ -1,0 +1,51 @@
+"""The worker. The same class runs in threads of the calling process and as a Ray actor."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+
+from scorefleet.columns import matrix_column
+from scorefleet.metrics.base import Fitted, Metric
+from scorefleet.metrics.batch import Batch
+
+if TYPE_CHECKING:
+    from scorefleet.metrics.device import Device
+
+# One thread tokenises and finishes while the other keeps the GPU busy.
+GPU_THREADS = 2
+
+
+class Outcome(NamedTuple):
+    statistics: list[pa.Table]
+    """One a metric, with the rows of one system after those of another."""
+    times: list[tuple[float, float]]
+    """When each metric began and ended."""
+
+
+class Worker:
+    def __init__(self, device: str | None = None) -> None:
+        """Without a device it serves lexical metrics, and never imports torch."""
+        self._device: Device | None = None
+        if device:
+            from scorefleet.metrics import device as devices
+
+            self._device = devices.Device(device)
+
+    def device_type(self) -> str:
+        return self._device.type if self._device else "cpu"
+
+    def run(
+        self, work: list[tuple[Metric, Fitted]], table: pa.Table, advance: Callable[[float], None] = lambda share: None
+    ) -> Outcome:
+        columns = {name: table[name].chunk(0) for name in table.column_names}
+        references, sources = columns.pop("reference"), columns.pop("source", None)
+        began = time.time()
+        batch = Batch.of(references, list(columns.values()), sources)
+        batch.device, batch.advance = self._device, lambda share: advance(share / len(work))
+        outcome = Outcome([], [])
+        for metric, fitted in work:
+            outcome.statistics.append(pa.table({"statistics": matrix_column(metric.statistics(batch, fitted))}))
+            outcome.times.append((began, began := time.time()))
+        return outcome

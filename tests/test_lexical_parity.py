@@ -1,0 +1,168 @@
+"""Every lexical metric against its official package, row by row and for the corpus."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import sacrebleu
+from hypothesis import given
+from hypothesis import strategies as st
+from nltk.translate.bleu_score import sentence_bleu
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.rouge.rouge import Rouge
+from rouge_score.rouge_scorer import RougeScorer
+
+import scorefleet
+from scorefleet.columns import TEXT, column_of, texts_of
+from scorefleet.metrics.tokenizers import tokenise_column
+from scorefleet_kernels.lexical import splitters
+from scorefleet_kernels.lexical.texts import lower
+from scorefleet_kernels.lexical.tokens import tokenise
+from texts import corpus, text
+
+CORPORA = {
+    "short": corpus(1, longest=6),
+    "ragged": corpus(2),
+    "single": corpus(3, most_references=1),
+    "several windows": corpus(4, rows=20, longest=200),
+    "hashed": corpus(5, rows=2, longest=2200, most_references=2, pieces=["no", "lungs", "are", "é", ".", "a", "\n"]),
+}
+corpora = pytest.mark.parametrize("rows", CORPORA.values(), ids=CORPORA)
+
+
+def same(result, score, rows, total):
+    np.testing.assert_allclose(result.rows[score].to_numpy(), rows, rtol=1e-12, atol=0)
+    np.testing.assert_allclose(result[score], total, rtol=1e-12, atol=0)
+
+
+def spec(name, options):
+    return name + ":" + ",".join(f"{key}={value}" for key, value in options.items())
+
+
+def streams(references):
+    return [list(stream) for stream in itertools.zip_longest(*references)]
+
+
+def split(texts, tokenizer):
+    tokens, vocabulary = tokenise_column(pa.array(texts, TEXT), tokenizer, False)
+    words = vocabulary.words()
+    assert len(set(words)) == len(words)
+    return [[words[i] for i in tokens.ids[a:b]] for a, b in itertools.pairwise(tokens.offsets)]
+
+
+@corpora
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"lowercase": True, "smooth_method": "none"},
+        {"tokenize": "none", "smooth_method": "floor"},
+        {"tokenize": "zh", "smooth_method": "add-k"},
+        {"tokenize": "intl", "smooth_method": "add-k", "smooth_value": 0.5, "max_ngram_order": 7},
+        {"tokenize": "char", "smooth_method": "floor", "smooth_value": 0, "max_ngram_order": 1},
+    ],
+    ids=str,
+)
+def test_sacrebleu_bleu(rows, options):
+    options = {"tokenize": "13a"} | options
+    result = scorefleet.score(*rows, [spec("bleu", options), spec("sentence-bleu", options)])
+    whole, sentence = sacrebleu.BLEU(**options), sacrebleu.BLEU(**options, effective_order=True)
+    each = [whole.corpus_score([p], streams([r])).score for p, r in zip(*rows, strict=True)]
+    same(result, "bleu", each, whole.corpus_score(rows[0], streams(rows[1])).score)
+    each = [sentence.sentence_score(p, r).score for p, r in zip(*rows, strict=True)]
+    same(result, "sentence-bleu", each, np.mean(each))
+
+
+@corpora
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"beta": 2},
+        {"word_order": 2},
+        {"word_order": 1, "lowercase": True, "beta": 1, "char_order": 3},
+        {"whitespace": True, "eps_smoothing": True, "char_order": 16},
+    ],
+    ids=str,
+)
+def test_chrf(rows, options):
+    official = sacrebleu.CHRF(**options)
+    each = [official.sentence_score(p, r).score for p, r in zip(*rows, strict=True)]
+    total = official.corpus_score(rows[0], streams(rows[1])).score
+    same(scorefleet.score(*rows, spec("chrf", options)), "chrf", each, total)
+
+
+@corpora
+def test_nltk_bleu(rows):
+    result = scorefleet.score(*rows, "nltk-bleu:tokenize=whitespace")
+    weights = [(1 / order,) * order for order in range(1, 5)]
+    with warnings.catch_warnings(action="ignore"):
+        each = [sentence_bleu([r.split() for r in rs], p.split(), weights) for p, rs in zip(*rows, strict=True)]
+    for order, column in enumerate(np.array(each).T, 1):
+        same(result, f"nltk-bleu-{order}", column, column.mean())
+
+
+@corpora
+def test_coco(rows):
+    result = scorefleet.score(*rows, ["coco-bleu:tokenize=whitespace", "coco-rouge:tokenize=space"])
+    given = dict(enumerate(rows[1])), {row: [prediction] for row, prediction in enumerate(rows[0])}
+    for order, (total, each) in enumerate(zip(*Bleu().compute_score(*given, verbose=0), strict=True), 1):
+        same(result, f"coco-bleu-{order}", each, total)
+    same(result, "coco-rouge-l", *reversed(Rouge().compute_score(*given)))
+
+
+@corpora
+@pytest.mark.parametrize("stem", [False, True])
+def test_rouge(rows, stem):
+    result = scorefleet.score(*rows, f"rouge:tokenize=ascii,lsum=true,stem={stem}")
+    kinds = ["rouge1", "rouge2", "rougeL", "rougeLsum"]
+    official = RougeScorer(kinds, use_stemmer=stem)
+    scores = [official.score_multi(r, p) for p, r in zip(*rows, strict=True)]
+    for kind, (suffix, part) in itertools.product(kinds, [("-precision", 0), ("-recall", 1), ("", 2)]):
+        each = [score[kind][part] for score in scores]
+        same(result, f"rouge-{kind[5:].lower()}{suffix}", each, np.mean(each))
+
+
+def test_lsum_of_sentences_longer_than_a_window():
+    rows = corpus(6, rows=20, longest=400, pieces=[*"abcdefgh" * 12, "\n"])
+    each = [RougeScorer(["rougeLsum"]).score_multi(r, p)["rougeLsum"].fmeasure for p, r in zip(*rows, strict=True)]
+    same(scorefleet.score(*rows, "rouge:lsum=true"), "rouge-lsum", each, np.mean(each))
+
+
+def test_13a_on_every_short_mix_of_digits_and_punctuation():
+    texts = ["".join(mix) for size in range(7) for mix in itertools.product("1a.,- ", repeat=size)]
+    official = sacrebleu.BLEU().tokenizer
+    assert split(texts, "13a") == [official(text.rstrip()).split() for text in texts]
+
+
+def test_chrf_words_on_every_short_mix():
+    texts = ["".join(mix) for size in range(7) for mix in itertools.product("aé.( ", repeat=size)]
+    assert split(texts, "chrf") == [sacrebleu.CHRF()._remove_punctuation(text) for text in texts]
+
+
+@given(st.lists(text | st.text(), min_size=1))
+def test_tokenisers(texts):
+    assert split(texts, "whitespace") == [text.split() for text in texts]
+    assert split(texts, "space") == [text.split(" ") for text in texts]
+    assert split(texts, "13a") == [sacrebleu.BLEU().tokenizer(text.rstrip()).split() for text in texts]
+
+
+def test_every_character_is_lowered_and_split_as_python_does():
+    characters = [chr(point) for point in range(0x110000) if not 0xD800 <= point < 0xE000]
+    texts = ["A" + "".join(characters[start : start + 7]) for start in range(0, len(characters), 7)]
+    assert column_of(lower(texts_of(pa.array(texts, TEXT)))).to_pylist() == [text.lower() for text in texts]
+    assert split(texts, "whitespace") == [text.split() for text in texts]
+
+
+def test_words_that_share_their_first_bytes_get_ids_of_their_own_even_in_a_crowded_table():
+    words = [
+        stem + str(number) + end for stem in ("", "x" * 15, "x" * 40) for number in range(300) for end in ("", "\0")
+    ]
+    tokens, vocabulary = tokenise(texts_of(pa.array([" ".join(words)] * 2, TEXT)), splitters.whitespace(), capacity=1)
+    assert vocabulary.words() == words
+    assert tokens.ids.tolist() == list(range(len(words))) * 2
+
+
+def test_unicode_tokeniser_keeps_any_script():
+    assert split(["Лёгкие, 3mm; 肺部ok हिन्दी!"], "unicode") == [["Лёгкие", "3mm", "肺", "部", "ok", "हिन्दी"]]
