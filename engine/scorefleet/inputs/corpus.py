@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from scorefleet.columns import digest
+from scorefleet.inputs.arrays import count_words
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Corpus:
     sources: pa.LargeStringArray | None = None
     origins: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each system, the files and options that give its rows again, as the manifest records them."""
+    metadata: dict[str, str] = field(default_factory=dict)
+    """The key-value metadata of the references' Parquet or Arrow file."""
 
     def __len__(self) -> int:
         return len(self.references)
@@ -28,6 +31,11 @@ class Corpus:
     @cached_property
     def references_digest(self) -> str:
         return digest(self.references)
+
+    @cached_property
+    def reference_words(self) -> float:
+        """The sum over rows of the references' mean length."""
+        return count_words(self.references)
 
     def renamed(self, names: dict[str, str]) -> "Corpus":
         systems, origins = ({names[old]: value for old, value in side.items()} for side in (self.systems, self.origins))

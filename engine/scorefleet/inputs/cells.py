@@ -1,0 +1,128 @@
+"""From cells of any type to text columns without nulls."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorefleet.columns import TEXT, bounds_of
+from scorefleet.errors import InputError
+from scorefleet.inputs.arrays import filled, is_valid, lists_of, take
+from scorefleet.inputs.sheet import Cells
+
+MAX_CHARACTERS = 100_000
+_LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray, pa.ListViewArray, pa.LargeListViewArray)
+_STRINGS = {TEXT, pa.string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view()}
+_NOT_UNICODE = "is not valid Unicode. Write it again as UTF-8."
+
+
+class Place(NamedTuple):
+    """Where some cells are, for messages."""
+
+    name: str
+    column: str | None = None
+    start: int = 0
+    bounds: np.ndarray | None = None
+    """Where each row starts, if the cells are the items of lists."""
+
+    def error(self, cell: int, problem: str) -> InputError:
+        row = cell if self.bounds is None else int(self.bounds.searchsorted(cell, "right")) - 1
+        column = f", column {self.column}" if self.column else ""
+        return InputError(f"{self.name}{column}, row {self.start + row + 1}, {problem}")
+
+    def not_text(self, cell: int, kind: str) -> InputError:
+        return self.error(cell, f"holds {kind} where text belongs. Give strings, or name another column.")
+
+
+def texts(cells: Cells, place: Place) -> pa.Array:
+    """A text a row, or a list of texts a row. Nulls and NaN are empty."""
+    column = _from_arrow(cells, place) if isinstance(cells, pa.Array) else _from_python(cells, place)
+    if column.type == TEXT and column.nbytes > MAX_CHARACTERS:
+        offsets = bounds_of(column)
+        for cell in np.flatnonzero(offsets[1:] - offsets[:-1] > MAX_CHARACTERS).tolist():
+            if (size := pc.utf8_length(column[cell]).as_py()) > MAX_CHARACTERS:
+                raise place.error(cell, f"has {size:,} characters. Cut it to {MAX_CHARACTERS:,} or fewer.")
+    return column
+
+
+def single_texts(cells: Cells, place: Place) -> pa.Array:
+    """A text a row. A list of one text is that text."""
+    if (column := texts(cells, place)).type == TEXT:
+        return column
+    bounds = bounds_of(column)
+    if (sizes := np.diff(bounds)).max(initial=0) > 1:
+        row = int((sizes > 1).argmax())
+        raise place.error(row, f"holds a list of {sizes[row]} texts. Give one string: only references can be several.")
+    return take(column.flatten(), None if sizes.all() else np.where(sizes, bounds[:-1], -1))
+
+
+def labels(cells: Cells, place: Place) -> pa.Array:
+    """Ids and the like. A whole number is its digits, even as the float that pandas makes of it."""
+    if isinstance(cells, pa.Array):
+        if cells.type in _STRINGS:
+            return _from_arrow(cells, place)
+        if pa.types.is_integer(cells.type):
+            return filled(cells.cast(TEXT))
+        cells = cells.to_pylist()
+    return _from_python([_label(value, place, cell) for cell, value in enumerate(cells)], place)
+
+
+def _label(value: Any, place: Place, cell: int) -> str:
+    if _is_null(value):
+        return ""
+    if isinstance(value, list | tuple | dict | np.ndarray):
+        raise place.not_text(cell, f"a {type(value).__name__}")
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)
+
+
+def _from_arrow(cells: pa.Array, place: Place) -> pa.Array:
+    if cells.type in _STRINGS:
+        if cells.type != TEXT:
+            cells = cells.cast(pa.large_binary()).view(TEXT)
+        if not is_valid(column := filled(cells)):
+            raise place.error(next(n for n in range(len(column)) if not is_valid(column[n : n + 1])), _NOT_UNICODE)
+        return column
+    if isinstance(cells, pa.DictionaryArray):
+        values = cells.dictionary.cast(TEXT) if cells.dictionary.type == pa.string_view() else cells.dictionary
+        return _from_arrow(values.take(cells.indices), place)
+    if isinstance(cells, _LISTS) and place.bounds is None:
+        sizes = pc.list_value_length(cells).fill_null(0).to_numpy()
+        return _lists(cells.flatten(), sizes, place)
+    if (cell := pc.index(cells.is_null(nan_is_null=True), False).as_py()) >= 0:
+        raise place.not_text(cell, "a nested value" if cells.type.num_fields else f"a value of type {cells.type}")
+    return filled(pa.nulls(len(cells), TEXT))
+
+
+def _from_python(cells: Sequence[Any], place: Place) -> pa.Array:
+    try:
+        return filled(pa.array(cells, TEXT))
+    except (pa.ArrowException, UnicodeError, TypeError):
+        pass
+    lists = (list, tuple, np.ndarray)
+    if place.bounds is None and any(isinstance(value, lists) for value in cells):
+        rows = [value if isinstance(value, lists) else (value,) for value in cells]
+        return _lists([text for row in rows for text in row], list(map(len, rows)), place)
+    for cell, value in enumerate(cells):
+        if isinstance(value, str):
+            try:
+                value.encode()
+            except UnicodeError:
+                raise place.error(cell, _NOT_UNICODE) from None
+        elif not _is_null(value):
+            raise place.not_text(cell, "a path" if isinstance(value, os.PathLike) else f"a value of type {type(value).__name__}")
+    return pa.array([value if isinstance(value, str) else "" for value in cells], TEXT)
+
+
+def _lists(items: Cells, sizes: Any, place: Place) -> pa.LargeListArray:
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=bounds[1:])
+    return lists_of(texts(items, place._replace(bounds=bounds)), bounds)

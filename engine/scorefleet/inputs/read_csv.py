@@ -1,0 +1,183 @@
+"""CSV and TSV. Every cell is text: `007` keeps its zeros, and `NA` is a word."""
+
+import csv
+import io
+import logging
+import re
+from collections.abc import Iterator
+from functools import reduce
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from scorefleet.columns import TEXT
+from scorefleet.errors import InputError
+from scorefleet.inputs.arrays import blank, mask_of, take
+from scorefleet.inputs.files import head, line_at, line_blocks
+from scorefleet.inputs.names import is_known
+from scorefleet.inputs.options import ReadOptions
+from scorefleet.inputs.read_lines import lines_of, start_with_ids
+from scorefleet.inputs.sheet import BARE, Sheet
+
+log = logging.getLogger(__name__)
+_HEADER_WITHIN_ROWS = 20
+_PARSE_BYTES = 4 << 20
+_QUOTE = re.compile(b'"')
+
+
+class _Layout(NamedTuple):
+    delimiter: str
+    names: list[str]
+    lines: int
+    """How many lines come before the first row."""
+
+
+def read_csv(text: memoryview, name: str, options: ReadOptions, usual: str) -> Sheet:
+    """`usual` is the delimiter that the suffix implies."""
+    lines = list(io.StringIO(head(text), newline=""))
+    layout = _known_header(lines, name, options, usual) or _unknown_header(lines, name, options, usual)
+    start = len("".join(lines[: layout.lines]).encode())
+    if not options.literal_quotes:
+        _check_quotes(text, start, name, layout.delimiter)
+
+    def batches(wanted: list[str]) -> Iterator[list[pa.Array]]:
+        for columns in _parse(text[start:], name, layout, options):
+            if layout.names != [BARE]:
+                _check_one_header(columns, name, layout.names)
+            rows = None
+            if len(columns) > 1 and blank(columns[0]).any():
+                rows = np.flatnonzero(~reduce(np.logical_and, map(blank, columns)))
+            yield [take(columns[layout.names.index(column)], rows) for column in wanted]
+
+    return Sheet(layout.names, batches)
+
+
+def _rows(lines: Iterator[str] | list[str], delimiter: str, options: ReadOptions) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its last line. This serves the header and messages; Arrow reads the data."""
+    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE if options.literal_quotes else 0)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error:  # A field is past this module's limit, and the check of lengths will name it.
+        return
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _known_header(lines: list[str], name: str, options: ReadOptions, usual: str) -> _Layout | None:
+    """The first row with a known name, if what is above it is narrower, as a title is."""
+    found = []
+    for delimiter in options.delimiter or dict.fromkeys(usual + ",;\t|"):
+        above = 0
+        for line, row in islice(_rows(lines, delimiter, options), _HEADER_WITHIN_ROWS):
+            names = [cell.strip().strip('"') for cell in row]
+            known = sum(is_known(cell, options) for cell in names if cell)
+            if known and (known > 1 or above < _filled(row) or len(row) == 1):
+                found.append(((known, len(names) > 1, -line), _Layout(delimiter, names, line), above))
+                if len(names) > 1:
+                    break
+            above = max(above, _filled(row))
+    if not found:
+        return None
+    _, layout, above = max(found, key=lambda candidate: candidate[0])
+    if above and len(layout.names) == 1:
+        if options.plain_lines:
+            return None
+        raise InputError(
+            f"{name}, line {layout.lines}, looks like a header, with text above it. "
+            "Remove the lines above it, or give --plain-lines if each is a text."
+        )
+    if above:
+        log.info("%s: the header is line %d, and the lines above it are left out.", name, layout.lines)
+    return layout
+
+
+def _unknown_header(lines: list[str], name: str, options: ReadOptions, usual: str) -> _Layout:
+    delimiter = options.delimiter or usual
+    rows = list(islice(_rows(lines, delimiter, options), _HEADER_WITHIN_ROWS))
+    line, first = next(((line, row) for line, row in rows if _filled(row)), (0, [""]))
+    if len(first) > 1 and all(re.fullmatch(r"[\w.:-]*", cell.strip(), re.ASCII) for cell in first):
+        return _Layout(delimiter, [cell.strip() for cell in first], line)
+    texts = [row[0] for _, row in rows if row]
+    if len(first) > 1 or (not options.plain_lines and start_with_ids(texts, ";\t|,")):
+        raise InputError(
+            f"{name} has several columns, and line {line} names none that is known. Add a header such as "
+            "id,prediction, or name the columns with --id-column and --prediction-column or --reference-column. "
+            "If each line is one text, give the file the suffix .txt."
+        )
+    sentences = sum(" " in text for text in texts)
+    if not options.plain_lines and re.fullmatch(r"[\w-]+", first[0], re.ASCII) and 2 * sentences >= len(texts):
+        raise InputError(
+            f"{name}, line {line}, is one word, which may be a header or a text. If it is a header, name it with "
+            "--prediction-column or --reference-column. If it is a text, give --plain-lines."
+        )
+    return _Layout(delimiter, [BARE], 0)
+
+
+def _check_quotes(text: memoryview, start: int, name: str, delimiter: str) -> None:
+    """Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently."""
+    mark = re.escape(delimiter)
+    inside = rf"[^{mark}\r\n]"
+    quoted, literal = rf'(?<!{inside})"[^"]*+(?:""[^"]*+)*"(?!{inside})', rf'(?<={inside})(?<!{mark} )"'
+    sound = re.compile(rf'(?:[^"]*+(?:{quoted}|{literal})){{1,256}}'.encode())
+    while found := sound.match(text, start):
+        start = found.end()
+    if stray := _QUOTE.search(text, start):
+        raise InputError(
+            f"{name}, line {line_at(text, stray.start())}, has a quotation mark that does not enclose a whole field: "
+            "it is never closed, or has text or a space beside it. Write the file with a CSV library, "
+            "or give --literal-quotes if no field is quoted."
+        )
+
+
+def _parse(body: memoryview, name: str, layout: _Layout, options: ReadOptions) -> Iterator[list[pa.Array]]:
+    width = len(layout.names)
+    if not len(body):
+        return
+    if width == 1 and not _QUOTE.search(body) and not re.search(re.escape(layout.delimiter.encode()), body):
+        if re.search(b"\n", body):  # Arrow would also end a row at a CR within a line.
+            yield from ([lines] for lines in lines_of(body))
+            return
+    places = list(map(str, range(width)))
+    try:
+        for batch in pyarrow.csv.open_csv(
+            pa.BufferReader(pa.py_buffer(body)),
+            pyarrow.csv.ReadOptions(column_names=places, block_size=_PARSE_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter,
+                quote_char=not options.literal_quotes and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=width > 1,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, TEXT), check_utf8=False),
+        ):
+            yield batch.columns
+    except pa.ArrowInvalid:
+        raise _bad_row(body, name, layout, options) from None
+
+
+def _bad_row(body: memoryview, name: str, layout: _Layout, options: ReadOptions) -> InputError:
+    lines = (line for _, block in line_blocks(body) for line in io.StringIO(str(block, "utf-8"), newline=""))
+    width, line = len(layout.names), 0
+    for line, row in _rows(lines, layout.delimiter, options):
+        if row and len(row) != width:
+            fix = "Quote the texts that hold the delimiter or a line break, and remove lines that are not rows."
+            fix += " If each line is one text, give the file the suffix .txt." if width == 1 else ""
+            return InputError(f"{name}, line {layout.lines + line}, has {len(row)} fields in place of {width}. {fix}")
+    return InputError(f"{name}, line {layout.lines + line + 1}, is too long. Cut texts to 100,000 characters or fewer.")
+
+
+def _check_one_header(columns: list[pa.Array], name: str, names: list[str]) -> None:
+    same = np.ones(len(columns[0]), np.bool_)
+    for column, header in zip(columns, names, strict=True):
+        if not same.any():
+            return
+        same &= mask_of(pc.equal(column, pa.scalar(header, TEXT)))
+    if same.any():
+        raise InputError(f"{name} repeats its header among the rows, as joined files do. Remove the repeats.")
