@@ -118,7 +118,9 @@ def _from_python(cells: Sequence[Any], place: Place) -> pa.Array:
             except UnicodeError:
                 raise place.error(cell, _NOT_UNICODE) from None
         elif not _is_null(value):
-            raise place.not_text(cell, "a path" if isinstance(value, os.PathLike) else f"a value of type {type(value).__name__}")
+            raise place.not_text(
+                cell, "a path" if isinstance(value, os.PathLike) else f"a value of type {type(value).__name__}"
+            )
     return pa.array([value if isinstance(value, str) else "" for value in cells], TEXT)
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -110,12 +111,14 @@ class File:
     def _blocks(self) -> Iterator[Any]:
         compression = _parse(self.path)[2]
         with self.reading(), ExitStack() as stack:
+            stream: Any
             if self.filesystem:
                 stream = stack.enter_context(self.filesystem.open_input_stream(self.path, compression=None))
             else:
                 stream = sys.stdin.buffer if self.path == "-" else stack.enter_context(Path(self.path).open("rb"))
             if compression:
-                stream = lzma.LZMAFile(stream) if compression == "xz" else pa.CompressedInputStream(stream, compression)
+                unpack = lzma.LZMAFile if compression == "xz" else partial(pa.input_stream, compression=compression)
+                stream = stack.enter_context(unpack(stream))
             read = stream.read_buffer if isinstance(stream, pa.NativeFile) else stream.read
             while len(block := read(max(spill.THRESHOLD_BYTES, BLOCK_BYTES))):
                 yield block

@@ -59,6 +59,8 @@ def check_ids(ids: pa.Array, name: str) -> None:
         if wordy.any():
             row = span.start + wordy.argmax() + 1
             raise InputError(f"{name}, row {row}, has an id that looks like a text. Shorten the ids, {fix}.")
+    if len(ids) <= TABLE_ROWS and len(ids.unique()) == len(ids):
+        return
     first = positions(ids, ids)
     if len(repeats := np.flatnonzero(first != np.arange(len(ids)))):
         raise InputError(

@@ -124,7 +124,9 @@ def assemble(references: References, sides: dict[str, Side], options: ReadOption
 
 def _note(side: Side, found: Match, fate: str) -> None:
     if found.missing or found.extra:
-        counts = f"{found.missing:,} ids that it lacks {fate}, and {found.extra:,} that the references lack are left out"
+        counts = (
+            f"{found.missing:,} ids that it lacks {fate}, and {found.extra:,} that the references lack are left out"
+        )
         log.warning("%s: %s.", side.name, counts)
 
 
@@ -153,7 +155,9 @@ def _check_agreement(role: str, sides: dict[str, Side], matches: dict[str, Match
             ours, theirs = (take(column, order[both[span]]) for (column, _), order in zip(pair, orders, strict=True))
             if not ours.equals(theirs):
                 row = orders[1][both[span]][next(n for n in range(len(ours)) if not ours[n].equals(theirs[n]))]
-                raise InputError(f"{sides[system].name}, row {row + 1}, has another {role} than {sides[first].name}. {fix}")
+                raise InputError(
+                    f"{sides[system].name}, row {row + 1}, has another {role} than {sides[first].name}. {fix}"
+                )
 
 
 def _scored_rows(base: Side, matches: list[Match], options: ReadOptions) -> tuple[np.ndarray | None, int]:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from scorefleet.inputs.options import ReadOptions
 
+_OUTPUT = "pred|(model)?prediction|hypo?|hypothes[ie]s|candidate|generated|generation|(model)?output|mt"
 _GENERATED = "(pred|predicted|gen|generated|model|candidate|output)(report|text|caption|summary)"
 _TRUE = "(ref|reference|gt|groundtruth|gold|target|true)(report|text|caption|summary)?"
 _KINDS = {
     "id": "u?id|(study|dicom|image|img|report|case|exam|sample|example|segment|seg)u?id",
-    "prediction": f"(pred|(model)?prediction|hypo?|hypothes[ie]s|candidate|generated|generation|(model)?output|mt|{_GENERATED})s?",
+    "prediction": f"({_OUTPUT}|{_GENERATED})s?",
     "reference": f"{_TRUE}s?",
     "numbered reference": r"ref(erence)?(\d+|[a-d])",
     "source": "(source|src)(text)?s?",
@@ -26,6 +28,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\ufeff-]", "", name).casefold()
 
 
+@lru_cache(maxsize=1024)
 def kind_of(name: str) -> str | None:
     found = _KIND.fullmatch(plain(name))
     return list(_KINDS)[found.lastindex - 1] if found and found.lastindex else None

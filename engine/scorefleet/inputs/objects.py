@@ -1,7 +1,7 @@
 """The layouts of lists and dicts, from JSON or from the caller."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from scorefleet.errors import InputError
@@ -9,13 +9,15 @@ from scorefleet.inputs.names import is_known, kind_of, listed, matching
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.sheet import BARE, Cells, Sheet, bare
 
+_MOST_COLUMNS = 1000
+
 
 def from_object(value: Any, name: str, options: ReadOptions) -> Sheet:
     if isinstance(value, Mapping):
         return _from_mapping(value, name, options)
     if not isinstance(value, list | tuple):
         raise InputError(f"{name} holds a single value. Give a list of texts or records, or texts by id.")
-    if not any(isinstance(row, Mapping) for row in value):
+    if not _is_records(value):
         return bare([value])
     records = _unbatched(value, name)
     return Sheet(keys_of(records, name), lambda wanted: [fields_of(records, wanted, name)])
@@ -41,12 +43,12 @@ def fields_of(records: Sequence[Any], wanted: list[str], name: str, start: int =
 
 def _check_records(records: Sequence[Any], name: str, start: int) -> None:
     for row, record in enumerate(records):
-        if not isinstance(record, Mapping):
+        if not isinstance(record, dict | Mapping):
             raise InputError(f"{name}, row {start + row + 1}, is not a record as the others are. Correct or remove it.")
 
 
 def _is_records(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], Mapping)
+    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], Mapping)
 
 
 def _unbatched(records: Sequence[Any], name: str) -> Sequence[Any]:
@@ -80,13 +82,13 @@ def _from_mapping(value: Mapping[Any, Any], name: str, options: ReadOptions) -> 
             captions.setdefault("" if image is None else str(image), []).append(caption)
         return _columns({"image_id": list(captions), "caption": list(captions.values())}, name)
     tables = {str(key): rows for key, rows in value.items() if _is_records(rows)}
-    if len(tables) == len(value) > 0 and all(set(rows[0]) <= {"image_id", "id", "caption"} for rows in tables.values()):
-        if len(tables) > 3 or not any(map(str.isalpha, tables)):  # pycocoevalcap's {id: [{caption}]}
-            texts = [fields_of(rows, ["caption"], name)[0] for rows in tables.values()]
-            return _columns({"id": list(value), "caption": texts}, name)
+    by_image = all("caption" in rows[0] and str(rows[0].get("image_id")) == key for key, rows in tables.items())
+    if by_image and len(tables) == len(value):  # pycocoevalcap's {id: [{image_id, caption}]}
+        texts = [fields_of(rows, ["caption"], name)[0] for rows in tables.values()]
+        return _columns({"id": list(value), "caption": texts}, name)
     if tables:
         return _split(tables, name, options)
-    known = [key for key in value if isinstance(key, str) and is_known(key, options)]
+    known = [key for key in islice(value, _MOST_COLUMNS) if isinstance(key, str) and is_known(key, options)]
     if known and all(isinstance(value[key], list | tuple) for key in known):
         return _columns({str(key): cells for key, cells in value.items() if isinstance(cells, list | tuple)}, name)
     if known and all(isinstance(cells, Mapping) for cells in value.values()):  # pandas' {column: {index: cell}}
@@ -96,7 +98,7 @@ def _from_mapping(value: Mapping[Any, Any], name: str, options: ReadOptions) -> 
     if known:
         return from_object([value], name, options)
     rows = list(value.values())
-    if any(isinstance(row, Mapping) for row in rows):
+    if _is_records(rows):
         return _keyed(list(value), Sheet(keys_of(rows, name), lambda keys: [fields_of(rows, keys, name)]))
     return _columns({"id": list(value), BARE: rows}, name)
 

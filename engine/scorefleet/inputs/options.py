@@ -48,7 +48,9 @@ class ReadOptions:
     encoding: str = option("utf-8", "The encoding of text files.", "NAME")
     delimiter: str | None = option(None, "What separates CSV fields. By default, what the header uses.", "CHARACTER")
     literal_quotes: bool = option(False, "In CSV and TSV files, quotation marks are ordinary characters.")
-    plain_lines: bool = option(False, "A file without a known header holds a text a row, even if it looks like a table.")
+    plain_lines: bool = option(
+        False, "A file without a known header holds a text a row, even if it looks like a table."
+    )
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

@@ -19,13 +19,13 @@ from scorefleet.inputs.read_lines import read_lines
 from scorefleet.inputs.sheet import BARE, Cells, Sheet, bare
 
 
-def open_file(file: File, options: ReadOptions) -> Sheet:
+def open_file(file: File, options: ReadOptions, any_header: bool = False) -> Sheet:
     parts = file.parts()
-    first = _open_part(parts[0], options)
+    first = _open_part(parts[0], options, any_header)
 
     def batches(wanted: list[str]) -> Iterator[Sequence[Cells]]:
         for part in parts:
-            sheet = first if part is parts[0] else _open_part(part, options)
+            sheet = first if part is parts[0] else _open_part(part, options, any_header)
             if sheet.names != [BARE] and not set(wanted) <= set(sheet.names):  # An empty part has no names.
                 raise InputError(f"{part.name} lacks columns of {parts[0].name}. Move it out of the folder.")
             with part.reading():
@@ -34,14 +34,14 @@ def open_file(file: File, options: ReadOptions) -> Sheet:
     return Sheet(first.names, batches, first.metadata)
 
 
-def _open_part(file: File, options: ReadOptions) -> Sheet:
+def _open_part(file: File, options: ReadOptions, any_header: bool) -> Sheet:
     form = file.format or options.input_format or "text"
     if form in ("parquet", "arrow"):
         with file.reading():
             return read_parquet(file) if form == "parquet" else read_arrow(file)
     text = file.text(options.encoding)
     if form in ("csv", "tsv"):
-        return read_csv(text, file.name, options, "," if form == "csv" else "\t")
+        return read_csv(text, file.name, options, "," if form == "csv" else "\t", any_header)
     return {"text": read_lines, "json": read_json, "jsonl": read_json_lines}[form](text, file.name, options)
 
 
@@ -58,7 +58,9 @@ def open_memory(given: Any, name: str, options: ReadOptions) -> Sheet:
     if isinstance(given, pa.ChunkedArray):
         return bare(given.chunks)
     if isinstance(given, Set | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
-        raise InputError(f"{name} is of type {type(given).__name__}. Give a path, a list of texts, a column or a table.")
+        raise InputError(
+            f"{name} is of type {type(given).__name__}. Give a path, a list of texts, a column or a table."
+        )
     cells = given if isinstance(given, Mapping) else _cells(given)
     return bare([cells]) if isinstance(cells, pa.Array) else from_object(cells, name, options)
 
@@ -78,9 +80,9 @@ def _cells(column: Any) -> Cells:
 
 
 def read_table(path: PathName, options: ReadOptions | None = None) -> pa.Table:
-    """Every column of a file as text, under its own name. An empty cell is an empty text."""
+    """Every column of a file as text, under its own name. A null is an empty text, and a CSV file has a header."""
     file = locate(path, "a table")
-    sheet = open_file(file, options or ReadOptions())
+    sheet = open_file(file, options or ReadOptions(), any_header=True)
     names = list(dict.fromkeys(sheet.names))
     schema, batches, rows = pa.schema(("text" if name == BARE else name, TEXT) for name in names), [], 0
     for batch in sheet.batches(names):

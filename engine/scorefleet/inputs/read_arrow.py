@@ -24,7 +24,9 @@ def read_parquet(file: File) -> Sheet:
     import pyarrow.parquet as pq
 
     # With a buffer, a row group is read a page at a time, however large it is.
-    parquet = pq.ParquetFile(file.random_access(), buffer_size=4 << 20, pre_buffer=False, page_checksum_verification=True)
+    parquet = pq.ParquetFile(
+        file.random_access(), buffer_size=4 << 20, pre_buffer=False, page_checksum_verification=True
+    )
     pairs = {key: value for key, value in (parquet.metadata.metadata or {}).items() if key != b"ARROW:schema"}
     schema = parquet.schema_arrow.with_metadata(pairs)
     return from_batches(schema, lambda wanted: parquet.iter_batches(BATCH_ROWS, columns=wanted))

@@ -36,10 +36,10 @@ class _Layout(NamedTuple):
     """How many lines come before the first row."""
 
 
-def read_csv(text: memoryview, name: str, options: ReadOptions, usual: str) -> Sheet:
-    """`usual` is the delimiter that the suffix implies."""
+def read_csv(text: memoryview, name: str, options: ReadOptions, usual: str, any_header: bool) -> Sheet:
+    """`usual` is the delimiter that the suffix implies. With `any_header`, a header need have no known name."""
     lines = list(io.StringIO(head(text), newline=""))
-    layout = _known_header(lines, name, options, usual) or _unknown_header(lines, name, options, usual)
+    layout = _known_header(lines, name, options, usual) or _unknown_header(lines, name, options, usual, any_header)
     start = len("".join(lines[: layout.lines]).encode())
     if not options.literal_quotes:
         _check_quotes(text, start, name, layout.delimiter)
@@ -98,11 +98,11 @@ def _known_header(lines: list[str], name: str, options: ReadOptions, usual: str)
     return layout
 
 
-def _unknown_header(lines: list[str], name: str, options: ReadOptions, usual: str) -> _Layout:
+def _unknown_header(lines: list[str], name: str, options: ReadOptions, usual: str, any_header: bool) -> _Layout:
     delimiter = options.delimiter or usual
     rows = list(islice(_rows(lines, delimiter, options), _HEADER_WITHIN_ROWS))
     line, first = next(((line, row) for line, row in rows if _filled(row)), (0, [""]))
-    if len(first) > 1 and all(re.fullmatch(r"[\w.:-]*", cell.strip(), re.ASCII) for cell in first):
+    if any_header:
         return _Layout(delimiter, [cell.strip() for cell in first], line)
     texts = [row[0] for _, row in rows if row]
     if len(first) > 1 or (not options.plain_lines and start_with_ids(texts, ";\t|,")):
@@ -140,10 +140,10 @@ def _parse(body: memoryview, name: str, layout: _Layout, options: ReadOptions) -
     width = len(layout.names)
     if not len(body):
         return
-    if width == 1 and not _QUOTE.search(body) and not re.search(re.escape(layout.delimiter.encode()), body):
-        if re.search(b"\n", body):  # Arrow would also end a row at a CR within a line.
-            yield from ([lines] for lines in lines_of(body))
-            return
+    marks = f'["{re.escape(layout.delimiter)}]'.encode()
+    if width == 1 and re.search(b"\n", body) and not re.search(marks, body):
+        yield from ([lines] for lines in lines_of(body))  # Arrow would also end a row at a CR within a line.
+        return
     places = list(map(str, range(width)))
     try:
         for batch in pyarrow.csv.open_csv(

@@ -43,7 +43,9 @@ def _problem(error: Exception) -> str:
     if isinstance(error, _RepeatedKeyError):
         return f"has the key {shown_id(error.args[0]) or 'of an id or field'} twice. Keep one of the two."
     # The parser's reasons are fixed phrases.
-    reason = f" ({error.msg.removesuffix(' at')}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+    reason = (
+        f" ({error.msg.removesuffix(' at')}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+    )
     return f"is not valid JSON{reason}. Write it again with a JSON library, and check that it is not cut short."
 
 

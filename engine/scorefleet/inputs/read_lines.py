@@ -15,9 +15,8 @@ from scorefleet.inputs.sheet import Sheet, bare
 
 def read_lines(text: memoryview, name: str, options: ReadOptions) -> Sheet:
     start = head(text)
-    if "\n" not in start.rstrip() and "\r" in start.rstrip():
-        if len(start.encode()) == len(text) and not options.plain_lines:
-            raise InputError(f"{name} ends its lines with CR alone. Save it with LF or CRLF, or give --plain-lines.")
+    if not options.plain_lines and "\n" not in start and "\r" in start.rstrip():
+        raise InputError(f"{name} ends its lines with CR alone. Save it with LF or CRLF, or give --plain-lines.")
     if not options.plain_lines and (found := _structure(start.split("\n"))):
         raise InputError(
             f"{name} is read as a text a line, but {found}. Give it the suffix of its format (or --input-format, "
@@ -43,6 +42,8 @@ def _structure(lines: list[str]) -> str | None:
         return "it looks like JSON"
     cells = [cell.strip('"\r') for cell in re.split("[,;\t|]", lines[0])]
     kinds = set(map(kind_of, cells)) - {None}
-    if (len(cells) > 1 and ("id" in kinds or len(kinds) > 1)) or (len(cells) == 1 and kinds & {"prediction", "reference"}):
+    if (len(cells) > 1 and ("id" in kinds or len(kinds) > 1)) or (
+        len(cells) == 1 and kinds & {"prediction", "reference"}
+    ):
         return "line 1 looks like a header"
     return "each line starts with an id and a tab" if start_with_ids(lines, "\t") else None

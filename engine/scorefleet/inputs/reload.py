@@ -26,7 +26,7 @@ def reference_column(origin: Origin, name: str) -> pa.Array:
 
 
 def _read_again(origin: Origin, predictions: list[Any], extra: str | None) -> tuple[Corpus, pa.Array]:
-    """An origin's peers are the systems that the rows depend on: they gave references, ids or sources, or lacked ids."""
+    """Peers are the systems that the rows depend on: they gave references, ids or sources, or lacked ids."""
     files, records = origin.get("references", [None]), [*origin.get("peers", []), *predictions]
     if None in files or None in records or origin.get("sources_in_memory"):
         raise InputError("The texts came from memory or a pipe, and cannot be read again. Score them from files.")

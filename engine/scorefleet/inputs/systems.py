@@ -65,7 +65,9 @@ def _names(paths: list[Any]) -> list[str]:
                 parts = [path[:-1] if end else path[1:] for path in parts]
         for place, path in zip(group, parts, strict=True):
             names[place] = "/".join(path)
-    return [name if names.count(name) == 1 else address.lstrip("/") for name, address in zip(names, addresses, strict=True)]
+    return [
+        name if names.count(name) == 1 else address.lstrip("/") for name, address in zip(names, addresses, strict=True)
+    ]
 
 
 def _stem(address: str) -> str:
