@@ -1,0 +1,155 @@
+"""What may match what in METEOR 1.5, worked out once for all the texts of a batch.
+
+A term is a word of the batch, or a longer phrase that is both in the batch and in the paraphrase table. A link says
+that a term of a reference matches a term of a prediction. A match is a link's code plus a position in the prediction.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scorefleet_kernels.lexical.jit import kernel, u64
+from scorefleet_kernels.lexical.tokens import Tokens
+
+EXACT, STEM, SYNONYM, PARAPHRASE, _REVERSE_PARAPHRASE = range(5)
+LONGEST_PHRASE = 7  # Also the mask of a length.
+# Where a code's fields start. Sorted as numbers, the matches at one place in a reference come in the jar's order, which
+# breaks the ties of its search. A rank is a paraphrase's place among those of its phrase in the table.
+REFERENCE_LENGTH, _REVERSE_RANK, LENGTH, POSITION, _RANK, _PHRASE_LENGTH, KIND = 0, 3, 13, 16, 47, 57, 60
+POSITION_MASK = (1 << _RANK - POSITION) - 1
+MOST_PARAPHRASES = 1 << _PHRASE_LENGTH - _RANK
+
+
+class Paraphrases(NamedTuple):
+    """A trie of phrases, numbered level by level. The table's words are its first nodes."""
+
+    children: np.ndarray
+    """Node i has the children from `children[i]` up to `children[i + 1]`."""
+    labels: np.ndarray
+    """The last word of each node's phrase. It rises among siblings."""
+    sources: np.ndarray
+    """The nodes that have paraphrases, in rising order."""
+    bounds: np.ndarray
+    """Source i has the paraphrases `targets[bounds[i]:bounds[i + 1]]`."""
+    targets: np.ndarray
+
+
+class Words(NamedTuple):
+    """What is known of each word of a batch."""
+
+    is_function: np.ndarray
+    stems: np.ndarray
+    synsets: Tokens
+    nodes: np.ndarray
+    """Its node in the trie, or -1."""
+
+
+class Terms(NamedTuple):
+    """The terms that start at token i are `ids[bounds[i]:bounds[i + 1]]`. A word's id is also its term's."""
+
+    ids: np.ndarray
+    bounds: np.ndarray
+
+
+class Links(NamedTuple):
+    """Term i of a reference has the links from `bounds[i]` up to `bounds[i + 1]`."""
+
+    bounds: np.ndarray
+    partners: np.ndarray
+    codes: np.ndarray
+
+
+@kernel
+def _find_terms(
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    nodes: np.ndarray,
+    children: np.ndarray,
+    labels: np.ndarray,
+    terms: Terms,
+    present: np.ndarray,
+) -> None:
+    """Writes a phrase of several words as its node, negated, and marks that node as present."""
+    found, bounds = terms
+    count = 0
+    for text in range(len(offsets) - 1):
+        for start in range(offsets[text], offsets[text + 1]):
+            found[u64(count)] = ids[u64(start)]
+            count += 1
+            node = np.int64(nodes[u64(ids[u64(start)])])
+            for at in range(start + 1, offsets[text + 1] if node >= 0 else 0):
+                word = nodes[u64(ids[u64(at)])]
+                node, left = np.int64(children[u64(node)]), children[u64(node + 1)] - children[u64(node)]
+                while left > 1:
+                    half = left >> 1
+                    node += half * (labels[u64(node + half)] <= word)
+                    left -= half
+                if left == 0 or labels[u64(node)] != word:
+                    break
+                found[u64(count)], present[u64(node)] = -node, True
+                count += 1
+            bounds[u64(start + 1)] = count
+
+
+def _lengths(table: Paraphrases, nodes: np.ndarray) -> np.ndarray:
+    """The number of words in each node's phrase."""
+    levels = [table.children[0]]
+    while len(levels) < LONGEST_PHRASE:
+        levels.append(table.children[levels[-1]])
+    return np.searchsorted(levels, nodes, "right") + 1
+
+
+def _ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For every number of every range, which range it is from, and the number."""
+    sizes = ends - starts
+    owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    return owners, np.repeat((ends - np.cumsum(sizes)).astype(np.int32), sizes) + np.arange(len(owners), dtype=np.int32)
+
+
+def _sharing(words: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each ordered pair of different words that have a group in common, once."""
+    order = groups.argsort()
+    words, groups = words[order], groups[order]
+    first, second = _ranges(groups.searchsorted(groups), groups.searchsorted(groups, "right"))
+    first, second = words[first], words[second]
+    pairs = np.unique((first << 32 | second)[first != second])
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
+def _paraphrase_pairs(
+    table: Paraphrases, nodes: np.ndarray, present: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The table's entries whose two phrases are both terms: the phrase, its paraphrase, and the rank of that."""
+    rows = table.sources[:-1].searchsorted(nodes)
+    listed = np.flatnonzero(table.sources[rows] == nodes)
+    starts = table.bounds[rows[listed]]
+    owners, entries = _ranges(starts, table.bounds[rows[listed] + 1])
+    kept = np.flatnonzero(present[table.targets[entries]])
+    owners, entries, order = owners[kept], entries[kept], nodes.argsort()
+    partners = order[nodes[order].searchsorted(table.targets[entries])]
+    return listed[owners], partners, (entries - starts[owners]).astype(np.int64)
+
+
+def link(tokens: Tokens, words: Words, table: Paraphrases) -> tuple[Terms, Links]:
+    terms = Terms(np.empty(LONGEST_PHRASE * len(tokens.ids), np.int32), np.zeros(len(tokens.ids) + 1, np.int64))
+    present, every = np.zeros(len(table.labels), np.bool_), np.arange(tokens.alphabet)
+    _find_terms(tokens.ids, tokens.offsets, words.nodes, table.children, table.labels, terms, present)
+    longer, places = np.flatnonzero(present).astype(np.int32), np.flatnonzero(terms.ids[: terms.bounds[-1]] < 0)
+    terms.ids[places] = tokens.alphabet + longer.searchsorted(-terms.ids[places])
+    present[words.nodes[words.nodes >= 0]] = True
+    nodes = np.append(words.nodes, longer)
+    lengths = _lengths(table, nodes)
+
+    phrases, paraphrases, ranks = _paraphrase_pairs(table, nodes, present)
+    kinds = [
+        (every, every, EXACT << KIND),
+        (*_sharing(every, words.stems), STEM << KIND),
+        (*_sharing(np.repeat(every, words.synsets.lengths), words.synsets.ids), SYNONYM << KIND),
+        (phrases, paraphrases, PARAPHRASE << KIND | lengths[phrases] << _PHRASE_LENGTH | ranks << _RANK),
+        (paraphrases, phrases, _REVERSE_PARAPHRASE << KIND | ranks << _REVERSE_RANK),
+    ]
+    owners, partners, codes = np.concatenate([np.broadcast_arrays(*kind) for kind in kinds], axis=1)
+    codes |= lengths[owners] << REFERENCE_LENGTH | lengths[partners] << LENGTH
+    order = owners.argsort(kind="stable")
+    bounds = owners[order].searchsorted(np.arange(len(nodes) + 1))
+    return terms, Links(bounds, partners[order].astype(np.int32), codes[order])
