@@ -1,0 +1,166 @@
+"""In how many rows' references each n-gram occurs.
+
+Only n-grams of two rows or more are kept, because CIDEr weighs one of a single row like one of none. Most n-grams of a
+large corpus are of a single row, so when the tables grow large the count starts again behind a sieve that keeps most of
+those out. The sieve is hashed, but errs only by letting an n-gram in: every count is exact.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorefleet.columns import TEXT, bounds_of, column_of, texts_of
+from scorefleet.metrics.base import Fitted
+from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams
+from scorefleet_kernels.lexical.ranges import gather
+from scorefleet_kernels.lexical.texts import Texts, hash_texts
+from scorefleet_kernels.lexical.tf_idf import document_frequencies
+from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
+
+ORDERS = 4
+SLICE_ROWS = 16384
+MOST_UNSIEVED = 1 << 23
+_TEXT_TO_SIEVE = 3  # The sieve is a third of the references' size, which is about ten cells for each word.
+
+Tokenizer = Callable[[pa.Array], tuple[Tokens, Vocabulary]]
+
+
+def _spelt(vocabulary: Vocabulary) -> Texts:
+    return Texts.of(*gather(*vocabulary))
+
+
+class _Slice(NamedTuple):
+    """The distinct n-grams of some rows, and for each order their frequencies there."""
+
+    words: Texts
+    longer: list[Grams]
+    counts: list[np.ndarray]
+
+    def hashes(self) -> list[np.ndarray]:
+        hashes = [hash_texts(self.words)]
+        for grams in self.longer:
+            shorter = hashes[-1][grams.shorter]
+            hashes.append((shorter ^ shorter >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15) + hashes[0][grams.last])
+        return hashes
+
+
+def _slices(references: pa.LargeListArray, tokenizer: Tokenizer) -> Iterator[_Slice]:
+    for first in range(0, len(references), SLICE_ROWS):
+        rows = references.slice(first, SLICE_ROWS)
+        words, vocabulary = tokenizer(rows.flatten())
+        longer, bounds = list(longer_grams(words, ORDERS)), bounds_of(rows)
+        counts = [document_frequencies(tokens, bounds) for tokens in (words, *(grams.tokens for grams in longer))]
+        yield _Slice(_spelt(vocabulary), longer, counts)
+
+
+class _Sieve:
+    """Passes every n-gram of two rows or more, and those others that share a cell with another n-gram.
+
+    A byte holds four cells. Its low bits say that they were met, and its high bits that they were met again.
+    """
+
+    def __init__(self, slices: Iterator[_Slice], size: int) -> None:
+        self._bytes = np.zeros(size, np.uint8)
+        for part in slices:
+            for (places, bits), counts in zip(self._cells(part), part.counts, strict=True):
+                again = (self._bytes[places] & bits > 0) | (counts > 1)
+                np.bitwise_or.at(self._bytes, places, np.where(again, bits << 4 | bits, bits))
+
+    def passes(self, part: _Slice) -> list[np.ndarray]:
+        return [self._bytes[places] >> 4 & bits > 0 for places, bits in self._cells(part)]
+
+    def _cells(self, part: _Slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for hashes in part.hashes():
+            cells = (hashes % np.uint64(4 * len(self._bytes) - 1)).view(np.int64)
+            yield cells >> 2, (1 << (cells & 3)).astype(np.uint8)
+
+
+class _Tally:
+    """The frequencies of the slices so far."""
+
+    def __init__(self) -> None:
+        self._words: dict[str, int] = {}
+        self._longer = [Numbering() for _ in range(1, ORDERS)]
+        self._counts = [np.zeros(0, np.int32) for _ in range(ORDERS)]
+
+    def __len__(self) -> int:
+        return len(self._words) + sum(map(len, self._longer))
+
+    def add(self, part: _Slice, passes: list[np.ndarray]) -> None:
+        spelt = column_of(part.words).filter(passes[0]).to_pylist()
+        found = np.array([self._words.setdefault(word, len(self._words)) for word in spelt], np.int32)
+        ids = words = self._count(0, part, passes[0], found)
+        for order, (grams, numbering) in enumerate(zip(part.longer, self._longer, strict=True), 1):
+            keys = join(ids[grams.shorter], words[grams.last])
+            taken = passes[order] & (keys >= 0)
+            ids = self._count(order, part, taken, numbering.add(keys[taken]))
+
+    def _count(self, order: int, part: _Slice, taken: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """Adds the counts of the n-grams that were taken, and returns the id here of each one in the slice."""
+        counts, needed = self._counts[order], int(found.max(initial=ABSENT)) + 1
+        if needed > len(counts):
+            counts = self._counts[order] = np.pad(counts, (0, needed + needed // 2 - len(counts)))
+        counts[found] += part.counts[order][taken]
+        return _spread(taken, found)
+
+    def repeated(self) -> Fitted:
+        """The n-grams of two rows or more, numbered anew. This empties the tally, to free its memory on the way."""
+        counts = self._counts.pop(0)
+        kept = counts > 1
+        data, offsets = texts_of(pa.array(self._words, TEXT).filter(kept[: len(self._words)]))
+        fitted = {"words": data, "word_offsets": offsets, "counts_1": counts[kept]}
+        ids = words = _spread(kept, np.arange(np.count_nonzero(kept)))
+        for order in range(2, ORDERS + 1):
+            counts = self._counts.pop(0)
+            kept = counts > 1
+            shorter, last = halves(self._longer.pop(0).keys[np.flatnonzero(kept)])
+            numbering = Numbering(len(last))
+            ids = _spread(kept, numbering.add(join(ids[shorter], words[last])))
+            fitted[f"slots_{order}"], fitted[f"keys_{order}"] = numbering.slots, numbering.keys
+            fitted[f"counts_{order}"] = counts[kept]
+        return fitted
+
+
+def _spread(taken: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """`ids` in the places that are taken, and ABSENT in the others."""
+    spread = np.full(len(taken), ABSENT, np.int32)
+    spread[taken] = ids
+    return spread
+
+
+def _sieved(references: pa.LargeListArray, tokenizer: Tokenizer) -> _Tally:
+    size = len(texts_of(references.flatten()).data) // _TEXT_TO_SIEVE + 1
+    tally, sieve = _Tally(), _Sieve(_slices(references, tokenizer), size)
+    for part in _slices(references, tokenizer):
+        tally.add(part, sieve.passes(part))
+    return tally
+
+
+def count_frequencies(references: pa.LargeListArray, tokenizer: Tokenizer) -> Fitted:
+    tally = _Tally()
+    for part in _slices(references, tokenizer):
+        if len(tally) > MOST_UNSIEVED:
+            del tally
+            return _sieved(references, tokenizer).repeated()
+        tally.add(part, [counts > 0 for counts in part.counts])
+    return tally.repeated()
+
+
+def frequencies(fitted: Fitted, words: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[Tokens, np.ndarray]]:
+    """For each order, the texts as n-grams, and the frequency of each id, with 1 in place of 0."""
+    known = column_of(Texts.of(fitted["words"], fitted["word_offsets"]))
+    places = pc.index_in(known, value_set=column_of(_spelt(vocabulary)))
+    ids = word_ids = np.full(words.alphabet, ABSENT, np.int32)
+    found: np.ndarray = np.from_dlpack(places.drop_null())
+    word_ids[found] = np.from_dlpack(pc.indices_nonzero(places.is_valid()))
+    yield words, _at_least_one(fitted["counts_1"], ids)
+    for order, grams in enumerate(longer_grams(words, ORDERS), 2):
+        ids = find(fitted[f"slots_{order}"], fitted[f"keys_{order}"], join(ids[grams.shorter], word_ids[grams.last]))
+        yield grams.tokens, _at_least_one(fitted[f"counts_{order}"], ids)
+
+
+def _at_least_one(counts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    return np.where(ids == ABSENT, 1, counts[ids]) if len(counts) else np.ones_like(ids)
