@@ -1,8 +1,6 @@
 """rouge-score's ROUGE-1, -2, -L and -Lsum."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -12,19 +10,16 @@ from scorefleet.columns import TEXT_LISTS, bounds_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, MeanMetric, f1
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.porter import stemmer
 from scorefleet.metrics.scripts import require_ascii
-from scorefleet.metrics.tokenizers import SplitTokenizer, check_installed, tokenise_column, words
+from scorefleet.metrics.tokenizers import SplitTokenizer, check_installed, download_tokenizer, tokenise_column, words
 from scorefleet_kernels.lexical.lcs import lcs_lengths, union_lcs_hits
 from scorefleet_kernels.lexical.ngrams import clipped_matches
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, merge_words
 
 
-@cache
-def _stemmer() -> Callable[[str], str]:
-    from nltk.stem.porter import PorterStemmer
-
-    stem = PorterStemmer().stem
-    return lru_cache(1 << 18)(lambda word: stem(word) if len(word) > 3 else word)
+def _stem(word: str) -> str:
+    return stemmer()(word) if len(word) > 3 else word
 
 
 @dataclass(frozen=True)
@@ -44,6 +39,9 @@ class Rouge(MeanMetric):
             return self
         require_ascii(corpus, self.name)
         return replace(self, tokenize="ascii")
+
+    def download(self) -> None:
+        download_tokenizer(self.tokenize)
 
     @property
     def score_names(self) -> list[str]:
@@ -66,7 +64,7 @@ class Rouge(MeanMetric):
         return np.concatenate(columns).T
 
     def _stemmed(self, tokens: Tokens, vocabulary: Vocabulary) -> Tokens:
-        return merge_words(tokens, vocabulary, _stemmer()) if self.stem else tokens
+        return merge_words(tokens, vocabulary, _stem) if self.stem else tokens
 
     def _summary_level(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         lines = pc.split_pattern(batch.texts, "\n").cast(TEXT_LISTS)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from scorefleet.columns import TEXT, column_of, texts_of
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics import nltk_words
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.scripts import LETTERS, UNSPACED, characters_in, require_spaces
@@ -22,7 +23,7 @@ from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 SacrebleuTokenizer = Literal[
     "13a", "none", "zh", "intl", "char", "ja-mecab", "ko-mecab", "spm", "flores101", "flores200", "spBLEU-1K"
 ]
-SplitTokenizer = Literal["whitespace", "13a", "unicode", "zh", "intl", "char", "ja-mecab", "ko-mecab"]
+SplitTokenizer = Literal["whitespace", "13a", "nltk", "unicode", "zh", "intl", "char", "ja-mecab", "ko-mecab"]
 
 _MARKUP_13A = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
 
@@ -58,8 +59,17 @@ def _from_sacrebleu(name: str) -> Callable[[str], str]:
 
 
 def check_installed(tokenizer: str) -> None:
-    if tokenizer not in _NATIVE:
+    if tokenizer == "nltk":
+        nltk_words.load()
+    elif tokenizer not in _NATIVE:
         _from_sacrebleu(tokenizer)
+
+
+def download_tokenizer(tokenizer: str | None) -> None:
+    if tokenizer == "nltk":
+        nltk_words.download()
+    elif tokenizer:
+        check_installed(tokenizer)  # sacrebleu fetches a SentencePiece model when it starts the tokeniser.
 
 
 def _without_markup(column: pa.Array) -> pa.Array:
@@ -80,6 +90,8 @@ def _without_markup(column: pa.Array) -> pa.Array:
 def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:
     if lowercase:
         column = column_of(lower(texts_of(column)))
+    if tokenizer == "nltk":
+        return nltk_words.tokenise_as_nltk(column)
     if tokenizer == "13a":
         column = _without_markup(column)
     elif tokenizer not in _NATIVE:
@@ -106,3 +118,6 @@ class WordMetric(Metric):
             return self
         require_spaces(corpus, self.name, self.default_tokenizer)
         return replace(self, tokenize=self.default_tokenizer)  # type: ignore[arg-type]
+
+    def download(self) -> None:
+        download_tokenizer(self.tokenize)

@@ -1,0 +1,52 @@
+"""nltk's METEOR."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate, chain
+
+import numpy as np
+
+from scorefleet.metrics.base import Fitted, MeanMetric, ratio, within
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.porter import stemmer
+from scorefleet.metrics.tokenizers import WordMetric, words
+from scorefleet.metrics.wordnet import synonyms
+from scorefleet_kernels.lexical.staged_matching import Lexicon, matches_and_chunks
+from scorefleet_kernels.lexical.tokens import Vocabulary
+
+
+def _numbered(forms: Iterable[str]) -> tuple[np.ndarray, dict[str, int]]:
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int32), numbers
+
+
+def _lexicon(vocabulary: Vocabulary) -> Lexicon:
+    word_ids, lowered = _numbered(map(str.lower, vocabulary.words()))
+    stem_ids, stems = _numbered(map(stemmer(), lowered))
+    # nltk's synonym stage is handed what its stem stage left over, so it looks up stems and compares with stems.
+    related = [[stems[other] for other in synonyms(stem) if other in stems] for stem in stems]
+    bounds = np.fromiter(accumulate(map(len, related), initial=0), np.int64)
+    return Lexicon(word_ids, stem_ids[word_ids], np.fromiter(chain.from_iterable(related), np.int32), bounds)
+
+
+@dataclass(frozen=True)
+class NltkMeteor(WordMetric, MeanMetric):
+    """The mean of nltk's meteor_score on split text, 0 to 1."""
+
+    name = "nltk-meteor"
+
+    alpha: float = within(0.9, 0, 1)
+    beta: float = within(3.0, 0, 1000)
+    gamma: float = within(0.5, 0, 1)
+
+    @property
+    def score_names(self) -> list[str]:
+        return [self.name]
+
+    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
+        tokens, vocabulary = batch.shared(words, self.tokenize, self.lowercase)
+        pairs = batch.pair_predictions, batch.references
+        matches, chunks = matches_and_chunks(tokens, _lexicon(vocabulary), *pairs)
+        precision, recall = (ratio(matches, tokens.lengths[side]) for side in pairs)
+        mean = ratio(precision * recall, self.alpha * precision + (1 - self.alpha) * recall)
+        return batch.by_row(np.maximum, (1 - self.gamma * ratio(chunks, matches) ** self.beta) * mean)[:, None]
