@@ -14,7 +14,7 @@ SEEDED = {
     "short": corpus(11, longest=6),
     "ragged": corpus(12, rows=100),
     "single": corpus(13, rows=100, most_references=1),
-    "blank": (["", " ", "no effusion", "", "clear"], [[""], ["clear"], [""], [" "], ["clear"]]),
+    "blank": (["", " ", "no effusion", "", "clear"], [["no"], ["clear"], ["no"], ["a", "b c"], ["clear"]]),
 }
 LOOP = "no pleural effusion . " * 2000
 REPORT = "the lungs are clear . there is no pleural effusion or pneumothorax . heart size is normal ."

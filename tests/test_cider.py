@@ -91,8 +91,8 @@ def test_ngrams_of_every_row_weigh_nothing():
     check(["no effusion", "no effusion seen", "no"] * 3, [["no effusion"], ["no effusion seen"], ["no effusion"]] * 3)
 
 
-def test_blank_references_alone_score_0():
-    assert scorefleet.score(["clear", ""], ["", ""], "cider")["cider"] == 0
+def test_references_without_a_word_score_0():
+    assert scorefleet.score(["clear", ""], [".", "?"], "cider:tokenize=unicode")["cider"] == 0
 
 
 def test_published_values(data):

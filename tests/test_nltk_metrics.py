@@ -111,7 +111,8 @@ def check_bleu(rows, method):
     result = scorefleet.score(*rows, f"nltk-bleu:tokenize=whitespace,smoothing={method}")
     each = official_bleu(*rows, method)
     defined = ~np.isnan(each[:, 0])
-    counted = sum(count for what, count in result.counts("system").items() if "undefined" in what)
+    (system,) = result.corpus.systems
+    counted = sum(count for what, count in result.counts(system).items() if "undefined" in what)
     assert counted == np.count_nonzero(~defined)
     for order, column in enumerate(each.T, 1):
         ours = result.rows[f"nltk-bleu-{order}"].to_numpy()

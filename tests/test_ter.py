@@ -34,6 +34,10 @@ def test_options(chosen):
     check([*predictions, twice], [*references, [twice]], **options)
 
 
+def test_references_that_lose_all_their_words():
+    check(["no effusion", "", "?"], [["."], ["."], [".", "clear"]], no_punct=True)
+
+
 def test_lengths_so_unequal_that_the_band_decides():
     rng = random.Random(0)
     shapes = [(1, 49), (1, 51), (1, 300), (2, 100), (2, 101), (3, 149), (3, 400), (9, 120), (20, 90), (33, 70)]
