@@ -12,6 +12,7 @@ from scorefleet_kernels.lexical.texts import Texts
 
 BATCH_ROWS = 1 << 16
 _WORD_BATCH_ROWS = 1 << 10  # The masks of a batch stay in the processor's cache.
+_IS_SPACE = np.array([byte < 0x80 and chr(byte).isspace() for byte in range(256)])
 _WIDE_SPACE = r"[\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
 
 
@@ -52,17 +53,25 @@ def is_valid(texts: pa.Array) -> bool:
 
 
 class Builder:
-    """Makes one contiguous column of many, which have one type and no nulls."""
+    """Makes one contiguous column of many, which have one type and no nulls. A single one is not copied."""
 
     def __init__(self) -> None:
         self._type: pa.DataType | None = None
+        self._only: pa.Array | None = None
         self._data, self._offsets, self._bounds = spill.Spool(), spill.Spool(np.int64), spill.Spool(np.int64)
 
     def append(self, column: pa.Array) -> None:
         if self._type is None:
-            self._type = column.type
+            self._type, self._only = column.type, column
+            return
+        if self._only is not None:
             for spool in (self._offsets, self._bounds):
                 spool.append(np.zeros(1, np.int64))
+            self._copy(self._only)
+            self._only = None
+        self._copy(column)
+
+    def _copy(self, column: pa.Array) -> None:
         if column.type == TEXT_LISTS:
             self._bounds.append(bounds_of(column)[1:] + (self._offsets.size - 1))
             column = column.flatten()
@@ -71,6 +80,8 @@ class Builder:
         self._data.append(data)
 
     def finish(self) -> pa.Array:
+        if self._only is not None:
+            return self._only
         texts = column_of(Texts(self._data.finish(), self._offsets.finish()))
         return lists_of(texts, self._bounds.finish()) if self._type == TEXT_LISTS else texts
 
@@ -142,10 +153,10 @@ def count_words(column: pa.Array) -> float:
         if not texts_of(texts).is_ascii():
             texts = pc.replace_substring_regex(texts, _WIDE_SPACE, " ")
         data, offsets = texts_of(texts)
-        after_space = np.ones(len(data) + 1, np.bool_)
-        np.less_equal(data, 32, out=after_space[1:])
+        spaces = data == ord(" ") if data.min(initial=255) >= ord(" ") else _IS_SPACE[data]
+        after_space = np.concatenate([[True], spaces])
         after_space[offsets] = True
-        starts = after_space[:-1] & (data > 32)
+        starts = after_space[:-1] & ~spaces
         if len(texts) == len(rows):
             total += int(np.count_nonzero(starts))
         else:

@@ -82,7 +82,7 @@ class File:
             return [self]
         with self.reading():
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=True))
-        names = [info.path.removeprefix(self.path).lstrip("/") for info in found if info.is_file]
+        names = [info.path.removeprefix(self.path).lstrip("/") for info in found if info.is_file and info.size]
         names = [name for name in names if not re.search(r"(^|/)[._]", name)]
         names.sort(key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(20), name))
         for form in ("parquet", "arrow", "jsonl"):
@@ -202,14 +202,26 @@ def line_at(text: memoryview, position: int) -> int:
     return 1 + sum(bytes(text[start : min(start + BLOCK_BYTES, position)]).count(b"\n") for start in starts)
 
 
+def line_end(text: memoryview, position: int) -> int:
+    """Where the line at this position ends, after its LF."""
+    found = _LINE_END.search(text, position)
+    return found.end() if found else len(text)
+
+
 def line_blocks(text: memoryview, size: int | None = None) -> Iterator[tuple[int, memoryview]]:
     """Runs of whole lines, each with its position."""
     start = 0
     while start < len(text):
-        found = _LINE_END.search(text, start + (size or BLOCK_BYTES))
-        end = found.end() if found else len(text)
+        end = line_end(text, start + (size or BLOCK_BYTES))
         yield start, text[start:end]
         start = end
+
+
+def arrow_stream(block: memoryview) -> pa.BufferReader:
+    """A copy that Arrow owns. A thread of Arrow's that lets go of Python's memory at exit aborts the process."""
+    buffer = pa.allocate_buffer(len(block))
+    np.frombuffer(buffer, np.uint8)[:] = block
+    return pa.BufferReader(buffer)
 
 
 def head(text: memoryview) -> str:

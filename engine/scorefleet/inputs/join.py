@@ -79,7 +79,7 @@ def _by_id(base: Side, other: Side, options: ReadOptions) -> Match:
         if shared
         else "Ids are compared as text, so 007 is not 7. Name other ids with --id-column, or give --by-position."
     )
-    raise InputError(f"The ids do not match: {shared:,} are shared, {' and '.join(alone)}. {fix}")
+    raise InputError(f"The ids of {other.name} do not match: {shared:,} are shared, {' and '.join(alone)}. {fix}")
 
 
 def _check_same_kind(base: Side, other: Side, options: ReadOptions) -> None:

@@ -12,7 +12,7 @@ from scorefleet.inputs.cells import Place, labels
 from scorefleet.inputs.files import File, PathName, locate
 from scorefleet.inputs.objects import from_object
 from scorefleet.inputs.options import ReadOptions
-from scorefleet.inputs.read_arrow import from_batches, read_arrow, read_parquet
+from scorefleet.inputs.read_arrow import read_arrow, read_parquet
 from scorefleet.inputs.read_csv import read_csv
 from scorefleet.inputs.read_json import read_json, read_json_lines
 from scorefleet.inputs.read_lines import read_lines
@@ -26,7 +26,7 @@ def open_file(file: File, options: ReadOptions, any_header: bool = False) -> She
     def batches(wanted: list[str]) -> Iterator[Sequence[Cells]]:
         for part in parts:
             sheet = first if part is parts[0] else _open_part(part, options, any_header)
-            if sheet.names != [BARE] and not set(wanted) <= set(sheet.names):  # An empty part has no names.
+            if not set(wanted) <= set(sheet.names):
                 raise InputError(f"{part.name} lacks columns of {parts[0].name}. Move it out of the folder.")
             with part.reading():
                 yield from sheet.batches(wanted)
@@ -40,6 +40,8 @@ def _open_part(file: File, options: ReadOptions, any_header: bool) -> Sheet:
         with file.reading():
             return read_parquet(file) if form == "parquet" else read_arrow(file)
     text = file.text(options.encoding)
+    if not len(text):
+        raise InputError(f"{file.name} is empty. Give at least one row.")
     if form in ("csv", "tsv"):
         return read_csv(text, file.name, options, "," if form == "csv" else "\t", any_header)
     return {"text": read_lines, "json": read_json, "jsonl": read_json_lines}[form](text, file.name, options)
@@ -49,7 +51,7 @@ def open_memory(given: Any, name: str, options: ReadOptions) -> Sheet:
     """pandas and Polars are known by their attributes, so that neither is imported."""
     if isinstance(given, pa.Table | pa.RecordBatch):
         table = pa.table(given)
-        return from_batches(table.schema, lambda wanted: table.select(wanted).to_batches())
+        return Sheet(table.column_names, lambda wanted: (batch.columns for batch in table.select(wanted).to_batches()))
     if hasattr(given, "columns"):
         if any(level and level not in given.columns for level in getattr(getattr(given, "index", 0), "names", ())):
             given = given.reset_index()

@@ -9,7 +9,7 @@ from scorefleet.inputs.files import File
 from scorefleet.inputs.sheet import Sheet
 
 
-def from_batches(schema: pa.Schema, read: Callable[[list[str]], Iterable[pa.RecordBatch]]) -> Sheet:
+def _from_batches(schema: pa.Schema, read: Callable[[list[str]], Iterable[pa.RecordBatch]]) -> Sheet:
     def batches(wanted: list[str]) -> Iterator[list[pa.Array]]:
         for batch in read(wanted):
             for span in spans(len(batch)):
@@ -29,13 +29,13 @@ def read_parquet(file: File) -> Sheet:
     )
     pairs = {key: value for key, value in (parquet.metadata.metadata or {}).items() if key != b"ARROW:schema"}
     schema = parquet.schema_arrow.with_metadata(pairs)
-    return from_batches(schema, lambda wanted: parquet.iter_batches(BATCH_ROWS, columns=wanted))
+    return _from_batches(schema, lambda wanted: parquet.iter_batches(BATCH_ROWS, columns=wanted))
 
 
 def read_arrow(file: File) -> Sheet:
     content = pa.py_buffer(file.content())
     if content[:6].to_pybytes() == b"ARROW1":
         reader = pa.ipc.open_file(content)
-        return from_batches(reader.schema, lambda _: map(reader.get_batch, range(reader.num_record_batches)))
+        return _from_batches(reader.schema, lambda _: map(reader.get_batch, range(reader.num_record_batches)))
     stream = pa.ipc.open_stream(content)
-    return from_batches(stream.schema, lambda _: stream)
+    return _from_batches(stream.schema, lambda _: stream)

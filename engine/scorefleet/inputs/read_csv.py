@@ -16,8 +16,10 @@ import pyarrow.csv
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
+from scorefleet.inputs import files
 from scorefleet.inputs.arrays import blank, mask_of, take
-from scorefleet.inputs.files import head, line_at, line_blocks
+from scorefleet.inputs.cells import MAX_CHARACTERS
+from scorefleet.inputs.files import arrow_stream, head, line_at, line_end
 from scorefleet.inputs.names import is_known
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.read_lines import lines_of, start_with_ids
@@ -25,7 +27,7 @@ from scorefleet.inputs.sheet import BARE, Sheet
 
 log = logging.getLogger(__name__)
 _HEADER_WITHIN_ROWS = 20
-_PARSE_BYTES = 4 << 20
+_PARSE_BYTES = 2 << 20
 _QUOTE = re.compile(b'"')
 
 
@@ -41,11 +43,13 @@ def read_csv(text: memoryview, name: str, options: ReadOptions, usual: str, any_
     lines = list(io.StringIO(head(text), newline=""))
     layout = _known_header(lines, name, options, usual) or _unknown_header(lines, name, options, usual, any_header)
     start = len("".join(lines[: layout.lines]).encode())
-    if not options.literal_quotes:
-        _check_quotes(text, start, name, layout.delimiter)
+    padded = layout.lines > 0 and lines[layout.lines - 1].count(layout.delimiter + " ") == len(layout.names) - 1 > 0
 
     def batches(wanted: list[str]) -> Iterator[list[pa.Array]]:
-        for columns in _parse(text[start:], name, layout, options):
+        spans = _row_blocks(text, start, name, layout.delimiter, not options.literal_quotes)
+        for columns in (columns for span in spans for columns in _parse(text, span, name, layout, options)):
+            if padded:
+                columns = [pc.ascii_ltrim(column, " ") for column in columns]
             if layout.names != [BARE]:
                 _check_one_header(columns, name, layout.names)
             rows = None
@@ -56,13 +60,13 @@ def read_csv(text: memoryview, name: str, options: ReadOptions, usual: str, any_
     return Sheet(layout.names, batches)
 
 
-def _rows(lines: Iterator[str] | list[str], delimiter: str, options: ReadOptions) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of its last line. This serves the header and messages; Arrow reads the data."""
+def _rows(lines: list[str], delimiter: str, options: ReadOptions) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its last line."""
     reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE if options.literal_quotes else 0)
     try:
         for row in reader:
             yield reader.line_num, row
-    except csv.Error:  # A field is past this module's limit, and the check of lengths will name it.
+    except csv.Error:  # A field is past the csv module's limit, which is above ours.
         return
 
 
@@ -71,7 +75,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _known_header(lines: list[str], name: str, options: ReadOptions, usual: str) -> _Layout | None:
-    """The first row with a known name, if what is above it is narrower, as a title is."""
+    """The first row with the most known names. One name is enough if the rows above are narrower, as a title is."""
     found = []
     for delimiter in options.delimiter or dict.fromkeys(usual + ",;\t|"):
         above = 0
@@ -79,9 +83,7 @@ def _known_header(lines: list[str], name: str, options: ReadOptions, usual: str)
             names = [cell.strip().strip('"') for cell in row]
             known = sum(is_known(cell, options) for cell in names if cell)
             if known and (known > 1 or above < _filled(row) or len(row) == 1):
-                found.append(((known, len(names) > 1, -line), _Layout(delimiter, names, line), above))
-                if len(names) > 1:
-                    break
+                found.append(((known, _filled(row) > 1, -line), _Layout(delimiter, names, line), above))
             above = max(above, _filled(row))
     if not found:
         return None
@@ -105,7 +107,7 @@ def _unknown_header(lines: list[str], name: str, options: ReadOptions, usual: st
     if any_header:
         return _Layout(delimiter, [cell.strip() for cell in first], line)
     texts = [row[0] for _, row in rows if row]
-    if len(first) > 1 or (not options.plain_lines and start_with_ids(texts, ";\t|,")):
+    if len(first) > 1 or (not options.plain_lines and start_with_ids(texts, ";\t|,".replace(delimiter, ""))):
         raise InputError(
             f"{name} has several columns, and line {line} names none that is known. Add a header such as "
             "id,prediction, or name the columns with --id-column and --prediction-column or --reference-column. "
@@ -120,34 +122,41 @@ def _unknown_header(lines: list[str], name: str, options: ReadOptions, usual: st
     return _Layout(delimiter, [BARE], 0)
 
 
-def _check_quotes(text: memoryview, start: int, name: str, delimiter: str) -> None:
-    """Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently."""
+def _row_blocks(text: memoryview, start: int, name: str, delimiter: str, quotes: bool) -> Iterator[slice]:
+    """Runs of whole rows, with their quotes checked.
+
+    Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently.
+    """
     mark = re.escape(delimiter)
     inside = rf"[^{mark}\r\n]"
     quoted, literal = rf'(?<!{inside})"[^"]*+(?:""[^"]*+)*"(?!{inside})', rf'(?<={inside})(?<!{mark} )"'
     sound = re.compile(rf'(?:[^"]*+(?:{quoted}|{literal})){{1,256}}'.encode())
-    while found := sound.match(text, start):
-        start = found.end()
-    if stray := _QUOTE.search(text, start):
-        raise InputError(
-            f"{name}, line {line_at(text, stray.start())}, has a quotation mark that does not enclose a whole field: "
-            "it is never closed, or has text or a space beside it. Write the file with a CSV library, "
-            "or give --literal-quotes if no field is quoted."
-        )
+    while start < len(text):
+        at, end = start, line_end(text, start + files.BLOCK_BYTES)
+        while quotes and (quote := _QUOTE.search(text, at, end)):
+            # Only a field that goes on past the end of the block needs the second look.
+            if not (
+                found := sound.match(text, quote.start(), end) or re.compile(quoted.encode()).match(text, quote.start())
+            ):
+                raise InputError(
+                    f"{name}, line {line_at(text, quote.start())}, has a quotation mark that does not enclose a whole "
+                    "field: it is never closed, or has text or a space beside it. Write the file with a CSV library, "
+                    "or give --literal-quotes if no field is quoted."
+                )
+            at = found.end()
+            end = end if at <= end else line_end(text, at)
+        yield slice(start, end)
+        start = end
 
 
-def _parse(body: memoryview, name: str, layout: _Layout, options: ReadOptions) -> Iterator[list[pa.Array]]:
-    width = len(layout.names)
-    if not len(body):
-        return
-    marks = f'["{re.escape(layout.delimiter)}]'.encode()
-    if width == 1 and re.search(b"\n", body) and not re.search(marks, body):
-        yield from ([lines] for lines in lines_of(body))  # Arrow would also end a row at a CR within a line.
-        return
+def _parse(text: memoryview, span: slice, name: str, layout: _Layout, options: ReadOptions) -> list[list[pa.Array]]:
+    width, block = len(layout.names), text[span]
+    if width == 1 and re.search(b"\n", block) and not re.search(f'["{re.escape(layout.delimiter)}]'.encode(), block):
+        return [[lines] for lines in lines_of(block)]  # Arrow would also end a row at a CR within a line.
     places = list(map(str, range(width)))
     try:
-        for batch in pyarrow.csv.open_csv(
-            pa.BufferReader(pa.py_buffer(body)),
+        table = pyarrow.csv.read_csv(
+            arrow_stream(block),
             pyarrow.csv.ReadOptions(column_names=places, block_size=_PARSE_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter,
@@ -156,21 +165,27 @@ def _parse(body: memoryview, name: str, layout: _Layout, options: ReadOptions) -
                 ignore_empty_lines=width > 1,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, TEXT), check_utf8=False),
-        ):
-            yield batch.columns
+        )
     except pa.ArrowInvalid:
-        raise _bad_row(body, name, layout, options) from None
+        pass
+    else:
+        return [batch.columns for batch in table.to_batches()]
+    rows = _even_rows(str(block, "utf-8"), line_at(text, span.start), name, layout, options)
+    return [[pa.array([row[place] for row in rows], TEXT) for place in range(width)]]
 
 
-def _bad_row(body: memoryview, name: str, layout: _Layout, options: ReadOptions) -> InputError:
-    lines = (line for _, block in line_blocks(body) for line in io.StringIO(str(block, "utf-8"), newline=""))
-    width, line = len(layout.names), 0
+def _even_rows(block: str, first: int, name: str, layout: _Layout, options: ReadOptions) -> list[list[str]]:
+    """For a block that Arrow refuses, from line `first` on. A blank row of any width is an empty row."""
+    lines, width, rows, line = list(io.StringIO(block, newline="")), len(layout.names), [], 0
     for line, row in _rows(lines, layout.delimiter, options):
-        if row and len(row) != width:
+        if _filled(row) and len(row) != width:
             fix = "Quote the texts that hold the delimiter or a line break, and remove lines that are not rows."
             fix += " If each line is one text, give the file the suffix .txt." if width == 1 else ""
-            return InputError(f"{name}, line {layout.lines + line}, has {len(row)} fields in place of {width}. {fix}")
-    return InputError(f"{name}, line {layout.lines + line + 1}, is too long. Cut texts to 100,000 characters or fewer.")
+            raise InputError(f"{name}, line {first + line - 1}, has {len(row)} fields in place of {width}. {fix}")
+        rows.append(row if len(row) == width else [""] * width)
+    if line < len(lines):
+        raise InputError(f"{name}, line {first + line}, is too long. Cut it to {MAX_CHARACTERS:,} characters or fewer.")
+    return rows
 
 
 def _check_one_header(columns: list[pa.Array], name: str, names: list[str]) -> None:

@@ -11,7 +11,7 @@ import pyarrow.json
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
-from scorefleet.inputs.files import line_at, line_blocks
+from scorefleet.inputs.files import arrow_stream, line_at, line_blocks
 from scorefleet.inputs.names import kind_of, shown_id
 from scorefleet.inputs.objects import fields_of, from_object, keys_of
 from scorefleet.inputs.options import ReadOptions
@@ -99,7 +99,7 @@ def _table(block: memoryview, schema: pa.Schema) -> pa.Table | None:
         return None
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
     try:
-        table = pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(block)), parse_options=options)
+        table = pyarrow.json.read_json(arrow_stream(block), parse_options=options)
     except pa.ArrowException:
         return None
     expected = (table[key] for key in schema.names if kind_of(key) not in ("findings", "impression", "source"))

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-Cells = pa.Array | Sequence[Any]
+Cells: TypeAlias = pa.Array | Sequence[Any]
 BARE = "\0text"
 """The name of a column that has none, such as the lines of a text file."""
 

@@ -65,6 +65,8 @@ def is_path(given: Any) -> bool:
 
 def read_side(given: Any, roles: tuple[str, ...], name: str, options: ReadOptions, extra: str | None = None) -> Side:
     """`name` is for an input in memory, and `extra` is one more column to read."""
+    if isinstance(given, pa.ChunkedArray) and given.num_chunks == 1:
+        given = given.chunk(0)
     if len(roles) == 1 and extra is None and _is_column(given):
         return Side(name, {roles[0]: _convert(roles[0], [given], [Place(name)])})
     if not is_path(given):
@@ -108,9 +110,10 @@ def _read(sheet: Sheet, roles: tuple[str, ...], name: str, options: ReadOptions,
             places = [Place(name, None if column == BARE else listed([column]), read) for column in names]
             try:
                 columns[role] = _convert(role, [cells[column] for column in names], places)
-            except InputError:
+            except InputError as error:
                 if role != "source" or role in roles or options.source_column:
                     raise
+                log.info("No sources are read. %s", error)
                 del chosen[role]  # A column that is only called `source` need not hold texts.
                 builders.pop(role, None)
         rows = None

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from scorefleet.errors import InputError
-from scorefleet.inputs.files import address_of, is_data_file, strip_suffixes
+from scorefleet.inputs.files import PathName, address_of, is_data_file, locate, strip_suffixes
 from scorefleet.inputs.side import is_path
 
 _SHORT_LIST = 1000
@@ -53,7 +53,7 @@ def _names(paths: list[Any]) -> list[str]:
     addresses = ["stdin" if os.fspath(path) == "-" else address_of(path) for path in paths]
     if repeated := [address for address, count in Counter(addresses).items() if count > 1]:
         raise InputError(f"{repeated[0]} is given twice as predictions. Give each file once.")
-    stems = list(map(_stem, addresses))
+    stems = list(map(_stem, paths))
     names = list(stems)
     for stem in (stem for stem, count in Counter(stems).items() if count > 1):
         group = [place for place, other in enumerate(stems) if other == stem]
@@ -70,6 +70,8 @@ def _names(paths: list[Any]) -> list[str]:
     ]
 
 
-def _stem(address: str) -> str:
-    path = PurePath(strip_suffixes(address))
-    return path.name if is_data_file(address) or os.path.isdir(address) else path.stem  # noqa: PTH112 (It never raises.)
+def _stem(path: PathName) -> str:
+    if os.fspath(path) == "-":
+        return "stdin"
+    name = PurePath(strip_suffixes(address_of(path)))
+    return name.name if is_data_file(path) or locate(path, "predictions").is_folder else name.stem
