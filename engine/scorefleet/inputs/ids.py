@@ -26,7 +26,7 @@ def _groups(ids: pa.Array, count: int) -> Iterator[np.ndarray]:
 
 
 def _look_up(ids: pa.Array, among: pa.Array) -> np.ndarray:
-    return np.asarray(pc.index_in(ids, among).fill_null(pa.scalar(-1, pa.int32())).to_tensor())
+    return pc.index_in(ids, among).fill_null(-1).to_numpy()
 
 
 def positions(ids: pa.Array, among: pa.Array) -> np.ndarray:
@@ -55,7 +55,7 @@ def check_ids(ids: pa.Array, name: str) -> None:
     for span in spans(len(ids)):
         wordy = np.diff(bounds_of(ids[span])) > _MAX_BYTES
         if texts_of(ids[span]).data.min() <= ord(" "):
-            wordy |= np.asarray(pc.count_substring_regex(ids[span], r"\S\s+").to_tensor()) > _MAX_SPACES
+            wordy |= pc.count_substring_regex(ids[span], r"\S\s+").to_numpy() > _MAX_SPACES
         if wordy.any():
             row = span.start + wordy.argmax() + 1
             raise InputError(f"{name}, row {row}, has an id that looks like a text. Shorten the ids, {fix}.")
