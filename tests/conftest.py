@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import os
 import subprocess
@@ -12,6 +13,26 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.pop("RAY_ADDRESS", None)  # A test never joins a cluster that it did not start.
+
+
+def has_gpu():
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("official") and not importlib.util.find_spec("comet"):
+        pytest.skip("the official extra is not installed")
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture(scope="session")
+def stand_ins(tmp_path_factory):
+    from benchmarks.stand_ins import StandIns
+
+    return StandIns(tmp_path_factory.mktemp("stand-ins"))
 
 
 @pytest.fixture(scope="session")

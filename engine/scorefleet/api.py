@@ -31,6 +31,9 @@ class Scorer:
     `options` are those of `RunOptions`. Close it, or use it in a `with` block, to free them early.
     """
 
+    _remembers = True
+    """Whether workers keep small encodings of the references for later calls."""
+
     def __init__(self, metrics: Metrics = None, *, progress: Progress | None = None, **options: Any) -> None:
         specs = DEFAULT_METRICS if metrics is None else [metrics] if isinstance(metrics, str) else metrics
         self.metrics = [spec if isinstance(spec, Metric) else parse_metric(spec) for spec in specs]
@@ -68,6 +71,7 @@ class Scorer:
         settled = [metric.settle(corpus) for metric in self.metrics]
         if run:
             run.prepare()
+        settled = [metric.located() for metric in settled]
         with self._lock:
             executor = self._started()
             settled = [metric.on(executor.device_type()) if metric.neural else metric for metric in settled]
@@ -80,7 +84,7 @@ class Scorer:
 
     def _started(self) -> Executor:
         if self._executor is None:
-            self._executor = make_executor(self._options, any(metric.neural for metric in self.metrics))
+            self._executor = make_executor(self._options, any(m.neural for m in self.metrics), self._remembers)
             self._finalizer = weakref.finalize(self, self._executor.close)
         return self._executor
 
@@ -100,4 +104,5 @@ def score(predictions: Any, references: Any = None, metrics: Metrics = None, **o
     """Scores once. `options` are those of `Scorer` and of `Scorer.score`."""
     own = {"progress", *(option.name for option in fields(RunOptions))}
     with Scorer(metrics, **{name: options.pop(name) for name in own & set(options)}) as scorer:
+        scorer._remembers = False
         return scorer.score(predictions, references, **options)

@@ -63,4 +63,4 @@ def matrix_column(matrix: np.ndarray) -> pa.FixedSizeListArray:
 
 def matrix_of(column: pa.ChunkedArray) -> np.ndarray:
     lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return np.asarray(lists.flatten().to_tensor()).reshape(len(lists), -1)
+    return np.from_dlpack(lists.flatten()).reshape(len(lists), -1)

@@ -1,6 +1,5 @@
 """`scorefleet metrics`."""
 
-from dataclasses import fields
 from typing import Annotated
 
 import typer
@@ -12,6 +11,6 @@ def metrics(names: Annotated[list[str] | None, typer.Argument(help="By default, 
     """List the metrics and their options."""
     for metric in [metric_class(name) for name in names or METRICS]:
         print(f"{metric.name}: {str(metric.__doc__).splitlines()[0]}")
-        for option in fields(metric):
+        for option in metric.option_fields():
             default = getattr(metric, "default_tokenizer", None) if option.name == "tokenize" else option.default
             print(f"    {option.name}: {accepted(option)}" + ("" if default is None else f" [{written(default)}]"))

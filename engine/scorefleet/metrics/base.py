@@ -1,7 +1,7 @@
 """What a metric is: options, statistics that add up over rows, and scores that are functions of their sum."""
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ Fitted = dict[str, np.ndarray]
 class Metric(ABC):
     """A subclass is a frozen dataclass, and its fields are the options of `NAME:key=value`.
 
-    The driver calls `settle`, `on`, `identity` and `fit`, in that order. Workers then call `statistics`.
+    The driver calls `settle`, `located`, `on`, `identity` and `fit` in that order. Workers then call `statistics`.
     """
 
     name: ClassVar[str]
@@ -25,13 +25,28 @@ class Metric(ABC):
     """Raise it when the statistics change, so that no stored result of the older definition is used."""
     neural: ClassVar[bool] = False
     """Whether it runs on the workers that hold models."""
+    lower_is_better: ClassVar[tuple[str, ...]] = ()
+    """The scores for which that is so."""
+
+    @classmethod
+    def option_fields(cls) -> list[Field[Any]]:
+        return [option for option in fields(cls) if not option.metadata.get("internal")]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in self.option_fields()}
 
     def settle(self, corpus: Corpus) -> Self:
         """This metric with every default filled in. Raises InputError if the texts do not suit it. Loads no model."""
         return self
 
-    def download(self) -> None:  # noqa: B027
+    def located(self) -> Self:
+        """This metric with its model's files fetched and checked, and the defaults that depend on them filled in."""
+        return self
+
+    def download(self) -> None:
         """Fetches all that it needs to run without a network."""
+        self.located()
 
     def on(self, device_type: str) -> Self:
         """A neural metric, with whatever depends on the workers' device filled in."""
@@ -43,7 +58,7 @@ class Metric(ABC):
 
     def identity(self) -> dict[str, object]:
         """All that decides the statistics, for the signature: the options, and the hash of any model."""
-        return asdict(self)
+        return self.options
 
     def fit(self, corpus: Corpus) -> Fitted:
         """What must be learnt from all the references before they are sharded."""

@@ -1,7 +1,7 @@
 """The rows that a worker scores at once, each distinct text held once."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorefleet.columns import TEXT, bounds_of
+from scorefleet_kernels.ragged import bounds_from, ranges
 
 if TYPE_CHECKING:
-    from scorefleet.metrics.device import Device
+    from scorefleet.metrics.neural.device import Device
 
 T = TypeVar("T")
 
@@ -53,6 +54,17 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.predictions)
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        counts = np.diff(self.bounds)[rows]
+        return replace(
+            self,
+            predictions=self.predictions[rows],
+            references=self.references[ranges(self.bounds[rows], counts)],
+            bounds=bounds_from(counts),
+            sources=None if self.sources is None else self.sources[rows],
+            _shared={},
+        )
 
     def shared(self, function: Callable[..., T], *settings: Hashable) -> T:
         """`function(self, *settings)`, worked out once for all the metrics that ask."""

@@ -1,7 +1,7 @@
 """A metric made ready for one corpus: settled, signed, fitted, and with a name for each of its scores."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Job:
 
 
 def _suffix(metric: Metric) -> str:
-    chosen = [option.name for option in fields(metric) if getattr(metric, option.name) != option.default]
+    chosen = [option.name for option in metric.option_fields() if getattr(metric, option.name) != option.default]
     return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen) if chosen else ""
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import Field, fields
+from dataclasses import Field
 from pkgutil import resolve_name
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
@@ -28,14 +28,18 @@ METRICS = {
     "nltk-meteor": "scorefleet.metrics.nltk_meteor:NltkMeteor",
     "coco-meteor": "scorefleet.metrics.coco_meteor:CocoMeteor",
     "bertscore": "scorefleet.metrics.bertscore:BertScore",
+    "comet": "scorefleet.metrics.comet:Comet",
+    "chexbert": "scorefleet.metrics.chexbert:Chexbert",
+    "radgraph": "scorefleet.metrics.radgraph:RadGraph",
+    "radcliq": "scorefleet.metrics.radcliq:RadCliQ",
 }
 
 
 def metric_class(name: str) -> "type[Metric]":
     if name == "meteor":
         raise InputError(
-            "METEOR has two definitions, and one gives about twice the other. Use coco-meteor (METEOR 1.5), as radiology "
-            "and captioning papers do through pycocoevalcap, or nltk-meteor, as in nltk and Hugging Face's evaluate."
+            "METEOR has two definitions, and one gives about twice the other. Use coco-meteor (METEOR 1.5) to match "
+            "radiology and captioning papers, or nltk-meteor to match nltk and Hugging Face's evaluate."
         )
     if name not in METRICS:
         close = difflib.get_close_matches(name.lower(), METRICS, 1)
@@ -47,7 +51,7 @@ def metric_class(name: str) -> "type[Metric]":
 def parse_metric(spec: str) -> "Metric":
     name, _, rest = spec.strip().partition(":")
     metric = metric_class(name)
-    known, options = {option.name: option for option in fields(metric)}, {}
+    known, options = {option.name: option for option in metric.option_fields()}, {}
     # A comma starts an option only before `key=`, so that a path may hold one.
     for item in re.split(r",(?=\s*[\w-]+=)", rest) if rest else []:
         key, equals, text = (part.strip() for part in item.partition("="))

@@ -34,16 +34,17 @@ def require_spaces(corpus: Corpus, metric: str, tokenizer: str) -> None:
     problem = f"are of a script without spaces, which the {tokenizer} tokeniser cannot split into words"
     fix = f"{metric}:tokenize=zh for Chinese, =ja-mecab for Japanese or =char for any script"
     # One such letter is about a word, so a quarter of the letters is most of the words.
-    _require(corpus, UNSPACED, 0.25, metric, problem, f"{fix} (={tokenizer} keeps the default)")
+    require_served(corpus, UNSPACED, 0.25, metric, problem, f"{fix} (={tokenizer} keeps the default)")
 
 
 def require_ascii(corpus: Corpus, metric: str) -> None:
     problem = "are outside a-z, and the default tokeniser drops them"
     fix = f"{metric}:tokenize=unicode, which serves any script (=ascii keeps the default)"
-    _require(corpus, "^A-Za-z", 0.5, metric, problem, fix)
+    require_served(corpus, "^A-Za-z", 0.5, metric, problem, fix)
 
 
-def _require(corpus: Corpus, unserved: str, most: float, metric: str, problem: str, fix: str) -> None:
+def require_served(corpus: Corpus, unserved: str, most: float, metric: str, problem: str, fix: str) -> None:
+    """Refuses if more than the share `most` of the letters are in the character class `unserved`."""
     texts = texts_of(corpus.references.flatten())
     if texts.is_ascii():
         return

@@ -12,7 +12,7 @@ from scorefleet.columns import TEXT
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Metric, Scores, ratio
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.scripts import UNSPACED, _require
+from scorefleet.metrics.scripts import UNSPACED, require_served
 from scorefleet.metrics.tokenizers import tokenise_column, words
 from scorefleet_kernels.lexical.edit_rate import count_edits
 from scorefleet_kernels.lexical.tokens import Tokens
@@ -34,7 +34,7 @@ class Ter(Metric):
             return self
         problem = "are of a script without spaces, which TER does not split into words by default"
         fix = "ter:normalized=true,asian_support=true for Chinese or Japanese (asian_support=false keeps the default)"
-        _require(corpus, UNSPACED, 0.25, self.name, problem, fix)
+        require_served(corpus, UNSPACED, 0.25, self.name, problem, fix)
         return replace(self, asian_support=False)
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A run directory: the store, and the tables of every system that has been scored into it. It holds no report text."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ from filelock import FileLock
 
 from scorefleet.columns import digest, matrix_column
 from scorefleet.errors import InputError
+from scorefleet.files import replacing, safe_path
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.results.files import replacing, safe_path
 from scorefleet.results.result import SUMMARY, Result
 from scorefleet.results.store import Store
 
@@ -160,7 +159,7 @@ def _metric_entry(result: Result, number: int, system: str) -> dict[str, Any]:
     columns = job.metric.row_columns(result.statistics.of(number, system)[:1])
     return {
         "name": job.metric.name,
-        "options": asdict(job.metric),
+        "options": job.metric.options,
         "signature": job.signature,
         "pairs_per_second": result.statistics.pairs_per_second(number),
         "columns": [shown.label for shown in job.shown(list(columns))],

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import digest, matrix_column, matrix_of
-from scorefleet.results.files import replacing
+from scorefleet.files import replacing
 
 
 class Store:

@@ -43,8 +43,8 @@ class _Actor:
 
 
 class Actors(Executor):
-    def __init__(self, address: str, options: RunOptions) -> None:
-        self._options, self._stack = options, ExitStack()
+    def __init__(self, address: str, options: RunOptions, remember: bool) -> None:
+        self._options, self._remember, self._stack = options, remember, ExitStack()
         self._stack.enter_context(ray_session(address))
         import ray  # Only now: the session's settings must come first.
 
@@ -78,7 +78,7 @@ class Actors(Executor):
                 device = "cpu"  # Ray does not hide other actors' GPUs from one that has none.
             while len(actors) < max(count, 1):
                 kind = self._ray.remote(Worker).options(max_restarts=-1, max_concurrency=threads, **resources)
-                actors.append(_Actor(kind.remote(device), threads + 1))
+                actors.append(_Actor(kind.remote(device, self._remember), threads + 1))
                 actors[-1].ping()
         ready = [actor for actor in actors if actor.ready.done()]
         for actor in ready:

@@ -46,15 +46,16 @@ class Executor(ABC):
 class Threads(Executor):
     """Lexical kernels and torch both release the GIL, so threads keep every core and the GPU busy at once."""
 
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: RunOptions, remember: bool) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self._options, self._cores = options, min(cores, options.workers or cores)
+        self._remember = remember
         self._pools: dict[bool, ThreadPoolExecutor] = {}
         self._running: dict[bool, set[Future[Outcome]]] = {False: set(), True: set()}
 
     @cached_property
     def _neural_worker(self) -> Worker:
-        return Worker(self._options.device)
+        return Worker(self._options.device, self._remember)
 
     def device_type(self) -> str:
         return self._neural_worker.device_type()
@@ -90,15 +91,15 @@ def check_options(options: RunOptions) -> None:
             raise InputError(f"--{name} must be above 0.")
 
 
-def make_executor(options: RunOptions, neural: bool) -> Executor:
+def make_executor(options: RunOptions, neural: bool, remember: bool) -> Executor:
     address = options.ray
     if address == "auto":  # A Ray job's driver has RAY_ADDRESS too.
         address = os.environ.get("RAY_ADDRESS") or ("local" if neural and _has_several_gpus(options) else "off")
     if address == "off":
-        return Threads(options)
+        return Threads(options, remember)
     from scorefleet.runtime.actors import Actors
 
-    return Actors(address, options)
+    return Actors(address, options, remember)
 
 
 def _has_several_gpus(options: RunOptions) -> bool:

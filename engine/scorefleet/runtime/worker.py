@@ -11,7 +11,7 @@ from scorefleet.metrics.base import Fitted, Metric
 from scorefleet.metrics.batch import Batch
 
 if TYPE_CHECKING:
-    from scorefleet.metrics.device import Device
+    from scorefleet.metrics.neural.device import Device
 
 # One thread tokenises and finishes while the other keeps the GPU busy.
 GPU_THREADS = 2
@@ -25,13 +25,13 @@ class Outcome(NamedTuple):
 
 
 class Worker:
-    def __init__(self, device: str | None = None) -> None:
+    def __init__(self, device: str | None = None, remember: bool = False) -> None:
         """Without a device it serves lexical metrics, and never imports torch."""
         self._device: Device | None = None
         if device:
-            from scorefleet.metrics import device as devices
+            from scorefleet.metrics.neural import device as devices
 
-            self._device = devices.Device(device)
+            self._device = devices.Device(device, remember)
 
     def device_type(self) -> str:
         return self._device.type if self._device else "cpu"

@@ -113,6 +113,14 @@ def tokenise(texts: Texts, split: Splitter, capacity: int | None = None) -> tupl
     return Tokens(ids[: totals[-1]], totals, known), Vocabulary(data, words[:known, _START], words[:known, _SIZE])
 
 
+def number_ranges(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """An id for each `data[start:end]`, counting up in order of first appearance."""
+    ids, capacity = np.empty(len(starts), np.int32), 1 << len(starts).bit_length()
+    slots, words = np.full(2 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
+    _intern(Texts.of(data, ends).data, starts, ends, ids, slots, words, 0)
+    return ids
+
+
 def merge_words(tokens: Tokens, vocabulary: Vocabulary, form: Callable[[str], str]) -> Tokens:
     """Gives one id to the words that have one `form`, such as a stem. It is called once a distinct word."""
     forms: dict[str, int] = {}

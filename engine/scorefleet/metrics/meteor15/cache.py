@@ -12,8 +12,8 @@ from filelock import FileLock
 
 from scorefleet.columns import digest, file_digest
 from scorefleet.errors import InputError
+from scorefleet.files import replacing
 from scorefleet.metrics.meteor15.tables import Arrays, Sources, compiled
-from scorefleet.results.files import replacing
 
 FORMAT = 1
 """Raise it when `compiled` changes."""

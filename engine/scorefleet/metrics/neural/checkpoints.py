@@ -1,0 +1,93 @@
+"""Reads checkpoints without running any code from them."""
+
+import pickle
+import zipfile
+from argparse import Namespace
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+
+from scorefleet.errors import InputError
+from scorefleet.metrics.neural.files import ModelFiles
+from scorefleet_kernels.neural.encoder import Encoder, PackedEncoder, PaddedEncoder, is_packable
+from scorefleet_kernels.neural.weights import Weights, WeightsError
+
+
+class _Callback:
+    """Older Lightning keys its callbacks' state by their classes."""
+
+
+_LIGHTNING = {
+    "utilities.parsing.AttributeDict": OrderedDict,
+    "utilities.data.AttributeDict": OrderedDict,
+    "callbacks.model_checkpoint.ModelCheckpoint": _Callback,
+    "callbacks.early_stopping.EarlyStopping": _Callback,
+}
+# Settings that Lightning pickles as its own classes are read into plain ones.
+_PLAIN: list[Any] = [Namespace] + [
+    (plain, f"{package}.{name}")
+    for package in ("pytorch_lightning", "lightning.pytorch", "lightning_fabric", "lightning.fabric")
+    for name, plain in _LIGHTNING.items()
+]
+
+
+def read_checkpoint(file: Path | IO[bytes]) -> dict[str, Any]:
+    """Tensors in a file are mapped, not read, until they are used."""
+    try:
+        with torch.serialization.safe_globals(_PLAIN):
+            mapped = isinstance(file, Path) and zipfile.is_zipfile(file)
+            checkpoint = torch.load(file, "cpu", weights_only=True, mmap=mapped)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError, OSError) as error:
+        raise WeightsError("it is damaged, or holds objects other than tensors and plain settings") from error
+    if not isinstance(checkpoint, dict):
+        raise WeightsError("it holds no dictionary of tensors")
+    return checkpoint
+
+
+@contextmanager
+def refusing(files: ModelFiles) -> Iterator[None]:
+    try:
+        yield
+    except WeightsError as error:
+        raise InputError(f"Cannot use {files.name} ({files.folder}): {error}.") from error
+
+
+def read_config(files: ModelFiles) -> Any:
+    from transformers import AutoConfig
+
+    try:
+        return AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"transformers cannot read the config of {files.name}: {str(error).splitlines()[0]}") from None
+
+
+def packed_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, tokens: int) -> PackedEncoder:
+    """`tokens` is the size of the tokenizer's vocabulary."""
+    if not is_packable(config := read_config(files).to_dict()):
+        raise WeightsError(f"its encoder, {files.name}, is not of the BERT family")
+    encoder = PackedEncoder(config, weights, prefix, dtype)
+    if encoder.vocabulary_size < tokens:
+        raise WeightsError(f"it has {encoder.vocabulary_size} word vectors, and {files.name} has {tokens} tokens")
+    return encoder
+
+
+def any_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, tokens: int) -> Encoder:
+    if is_packable((config := read_config(files)).to_dict()):
+        return packed_encoder(files, weights, prefix, dtype, tokens)
+    from transformers import AutoModel
+
+    config.reference_compile = False  # ModernBERT would compile itself again for each shape.
+    model = AutoModel.from_config(config, trust_remote_code=False)
+    model.load_state_dict({name: weights.take(prefix + name, *like.shape) for name, like in model.state_dict().items()})
+    return padded_encoder(model, weights.device, dtype)
+
+
+def padded_encoder(model: Any, device: torch.device, dtype: torch.dtype) -> PaddedEncoder:
+    # Parameters alone: buffers such as rotary frequencies lose too much in fp16.
+    for parameter in model.to(device).eval().parameters():
+        parameter.data = parameter.data.to(dtype)
+    return PaddedEncoder(model)

@@ -1,0 +1,121 @@
+"""A model's files, from the hub or from a local path, and the hash that stands for them in a signature."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from scorefleet.columns import digest, file_digest
+from scorefleet.errors import InputError, ScorefleetError
+
+TOKENIZER_FILES = (
+    "config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+)
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """Two are equal if their files are, wherever those lie."""
+
+    digest: str
+    name: str = field(compare=False)
+    folder: Path = field(compare=False)
+    names: tuple[str, ...] = field(compare=False)
+
+    @classmethod
+    def of(cls, name: str, folder: Path, names: Sequence[str]) -> "ModelFiles":
+        return cls(digest(*(_content_digest(folder / file) for file in names)), name, folder, tuple(names))
+
+    @property
+    def signed(self) -> str:
+        return f"{self.name}@{self.digest[:16]}"
+
+    @property
+    def path(self) -> Path:
+        """The first file."""
+        return self.folder / self.names[0]
+
+    def is_here(self) -> bool:
+        try:
+            return self == self.of(self.name, self.folder, self.names)
+        except OSError:
+            return False
+
+
+def _content_digest(path: Path) -> str:
+    status = path.stat()
+    return _remembered_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@cache
+def _remembered_digest(path: Path, *status: int) -> str:
+    return file_digest(path)
+
+
+def find(model: str, patterns: Sequence[str], option: str) -> ModelFiles:
+    """The files that match, in a local folder or a hub repository. `option` is how a user names another."""
+    if (folder := Path(model).expanduser()).is_dir():
+        model, folder = folder.resolve().name, folder.resolve()
+    elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model) and not folder.exists():
+        folder = _from_hub(model, tuple(patterns), option)
+    else:
+        raise InputError(f"{model} is not a folder. Give {option}= a hub name or a model's folder.")
+    names = (path.relative_to(folder).as_posix() for pattern in patterns for path in sorted(folder.glob(pattern)))
+    return ModelFiles.of(model, folder, list(dict.fromkeys(names)))
+
+
+def require(files: ModelFiles, patterns: Sequence[str], option: str) -> ModelFiles:
+    if not any(fnmatch(name, pattern) for name in files.names for pattern in patterns):
+        fix = f"Run `scorefleet download` with a network, or give {option}= a folder that has it."
+        raise InputError(f"{files.name} has no {' or '.join(patterns)} in {files.folder}. {fix}")
+    return files
+
+
+def find_file(model: str, file: str, option: str) -> ModelFiles:
+    """`model` itself if it is a file, or else `file` in that folder or repository."""
+    if (path := Path(model).expanduser()).is_file():
+        return ModelFiles.of(path.name, path.absolute().parent, [path.name])
+    return require(find(model, [file], option), [file], option)
+
+
+def find_encoder(model: str, option: str) -> ModelFiles:
+    """A config and a tokenizer."""
+    files = require(find(model, TOKENIZER_FILES, option), ["config.json"], option)
+    return require(files, ["tokenizer.json", "vocab.*", "*.model"], option)
+
+
+@cache
+def _from_hub(model: str, patterns: tuple[str, ...], option: str) -> Path:
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class Slow(tqdm):
+        """No bar for what is in the cache already."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"delay": 2})
+
+    local = f"give {option}= a local copy"
+    try:
+        # The hub's patterns let `*` cross folders, where repositories keep exports that are not needed.
+        nested = None if any("/" in pattern for pattern in patterns) else "*/*"
+        return Path(snapshot_download(model, allow_patterns=list(patterns), ignore_patterns=nested, tqdm_class=Slow))
+    except errors.GatedRepoError:
+        fix = f"Accept its terms at https://huggingface.co/{model} and run `hf auth login`, or {local}."
+        raise InputError(f"{model} is gated. {fix}") from None
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        fix = f"Check {option}=, and run `hf auth login` if the model is private."
+        raise InputError(f"{model} is neither a local path nor a model on the hub. {fix}") from None
+    except Exception as error:  # The hub's client passes on whatever its HTTP library raises.
+        fix = f"Run `scorefleet download` where there is a network and copy the hub's cache here, or {local}."
+        raise ScorefleetError(f"Cannot fetch {model} from the hub ({type(error).__name__}). {fix}") from error

@@ -1,0 +1,1 @@
+"""Checks stored scores against the official packages."""

@@ -1,0 +1,46 @@
+"""Feeds an encoder by token budget."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from scorefleet_kernels.lexical.tokens import Tokens
+from scorefleet_kernels.neural.packed import Packed
+from scorefleet_kernels.ragged import ranges, within_budget
+
+
+class Feed(NamedTuple):
+    device: torch.device
+    budget: int
+    """Tokens a batch."""
+    done: Callable[[int], None] = lambda tokens: None
+    """Told of each batch once the caller has dealt with it."""
+
+    def pack(self, tokens: Tokens, texts: np.ndarray, segments: np.ndarray | None = None) -> Packed:
+        lengths = tokens.offsets[texts + 1] - tokens.offsets[texts]
+        at = ranges(tokens.offsets[texts], lengths)
+        return Packed.of(tokens.ids[at], lengths, self.device, None if segments is None else segments[at])
+
+    def batches(
+        self, tokens: Tokens, texts: np.ndarray, segments: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, Packed]]:
+        """Some of `texts` at a time, in their order, and their tokens."""
+        for group in within_budget(tokens.lengths[texts], self.budget):
+            packed = self.pack(tokens, texts[group], segments)
+            yield texts[group], packed
+            self.done(len(packed.ids))
+
+    def vectors(
+        self, tokens: Tokens, encode: Callable[[Packed], torch.Tensor], segments: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A row for each text, from `encode` on each batch. Nothing waits for the device until the end."""
+        order = longest_first(tokens, np.arange(len(tokens.lengths)))
+        rows = torch.cat([encode(packed) for _, packed in self.batches(tokens, order, segments)])
+        return rows.cpu().numpy()[np.argsort(order)]
+
+
+def longest_first(tokens: Tokens, texts: np.ndarray) -> np.ndarray:
+    """Texts of one length attend together, and a GPU finishes more evenly when the long ones start first."""
+    return texts[np.argsort(-tokens.lengths[texts], kind="stable")]

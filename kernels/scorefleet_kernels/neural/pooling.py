@@ -1,0 +1,63 @@
+"""One vector a text from a weighted mix of an encoder's layers, as COMET makes it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from scorefleet_kernels.neural.encoder import PackedEncoder
+from scorefleet_kernels.neural.packed import Packed, upload
+from scorefleet_kernels.ragged import owners
+
+
+class Mix(NamedTuple):
+    weights: list[float]
+    """One for the embeddings, then one a layer."""
+    normalise: bool
+    """Whether each layer is first standardised by one mean and variance a text."""
+    pool: str
+    """avg, max or cls."""
+    padding: int
+    """A padding token inside a text is left out of avg's sum, though not its divisor, and out of max."""
+
+
+def sparsemax(scores: np.ndarray) -> np.ndarray:
+    """The nearest point on the simplex (Martins and Astudillo, 2016)."""
+    thresholds = (np.cumsum(np.sort(scores)[::-1]) - 1) / np.arange(1, len(scores) + 1)
+    return np.maximum(scores - thresholds.max(), 0)
+
+
+def pooled(encoder: PackedEncoder, packed: Packed, mix: Mix) -> torch.Tensor:
+    """[texts, width] in fp32. The mix is linear, so for avg and cls each layer is pooled first and mixed after."""
+    device, depth = encoder.device, max(layer for layer, weight in enumerate(mix.weights) if weight)
+    lengths = upload(packed.lengths.astype(np.float32), device)[:, None]
+    text, skipped = owners(packed.lengths), np.flatnonzero(packed.ids == mix.padding)
+    shortcut = mix.pool == "cls" and not mix.normalise and depth > 0
+    if mix.pool == "max" or len(skipped):
+        token_texts, skipped_tokens = upload(text, device), upload(skipped, device)
+    mixed = torch.zeros(len(text) if mix.pool == "max" else packed.texts, encoder.width, device=device)
+    for layer, x in enumerate(encoder.layers(packed, depth, first_only=shortcut)):
+        if not mix.weights[layer]:
+            continue
+        if mix.normalise or mix.pool == "avg":
+            sums = encoder.ops.text_sums(x, packed)
+        if mix.normalise:
+            mean, square = sums.mean(2, keepdim=True) / lengths
+            scale = torch.rsqrt(torch.addcmul(square, mean, mean, value=-1) + 1e-12)
+        if mix.pool == "avg":
+            part = (sums[0] / lengths - mean) * scale if mix.normalise else sums[0] / lengths
+            if len(skipped):
+                within, rows = token_texts[skipped_tokens], x[skipped_tokens].float()
+                rows = (rows - mean[within]) * scale[within] if mix.normalise else rows
+                part.index_add_(0, within, -rows / lengths[within])
+        elif mix.pool == "max":
+            part = (x - mean[token_texts]) * scale[token_texts] if mix.normalise else x
+        else:
+            part = x if shortcut and layer == depth else x[packed.offsets[:-1]]
+            part = (part - mean) * scale if mix.normalise else part
+        mixed.add_(part, alpha=mix.weights[layer])
+    if mix.pool != "max":
+        return mixed
+    mixed[skipped_tokens] = -torch.inf
+    out = mixed.new_full((packed.texts, encoder.width), -torch.inf)
+    return out.scatter_reduce_(0, token_texts[:, None].expand_as(mixed), mixed, "amax")

@@ -1,0 +1,49 @@
+"""Each operation in plain torch. These serve the CPU and MPS, and are the oracle for their twins in triton_ops."""
+
+from itertools import groupby
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from scorefleet_kernels.neural.packed import Embedded, Linear, Packed, upload
+from scorefleet_kernels.ragged import owners
+
+
+def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float) -> torch.Tensor:
+    """LayerNorm(x + bias), in fp32. It may overwrite x."""
+    summed = x.float().add_(bias)
+    return F.layer_norm(summed, x.shape[1:], layer.weight.float(), layer.bias.float(), eps).to(x.dtype)
+
+
+def linear_gelu(x: torch.Tensor, layer: Linear) -> torch.Tensor:
+    """The erf form. The tanh form, which libraries offer fused, shifts BERTScore in its fourth decimal."""
+    return F.gelu(F.linear(x, *layer))
+
+
+def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:
+    """Self-attention within each text. Neighbours of equal length go in one call, so sorted texts are quickest."""
+    out, start = qkv.new_empty(len(qkv), qkv.shape[1] // 3), 0
+    for length, run in groupby(packed.lengths.tolist()):
+        texts = len(list(run))
+        rows = slice(start, start := start + texts * length)
+        q, k, v = qkv[rows].view(texts, length, 3, heads, out.shape[1] // heads).permute(2, 0, 3, 1, 4)
+        out[rows].view_as(q.transpose(1, 2)).copy_(F.scaled_dot_product_attention(q, k, v).transpose(1, 2))
+    return out
+
+
+def text_sums(x: torch.Tensor, packed: Packed) -> torch.Tensor:
+    """[2, texts, width] in fp32: the sums over each text's tokens of x, and of its squares."""
+    text, x = upload(owners(packed.lengths), x.device), x.float()
+    return torch.stack([x.new_zeros(packed.texts, x.shape[1]).index_add_(0, text, part) for part in (x, x * x)])
+
+
+def greedy_match(ours: Embedded, theirs: Embedded, left: np.ndarray, right: np.ndarray) -> torch.Tensor:
+    """[pairs, 2]: the weighted sum of each token's best cosine in the other text, for our text and for theirs."""
+    out = ours.weights.new_empty(len(left), 2)
+    for pair, (i, j) in enumerate(zip(left.tolist(), right.tolist(), strict=True)):
+        a, b = slice(*ours.packed.bounds[i : i + 2]), slice(*theirs.packed.bounds[j : j + 2])
+        cosines = ours.vectors[a].float() @ theirs.vectors[b].float().T
+        cosines *= ours.inverse_norms[a, None] * theirs.inverse_norms[b]
+        out[pair, 0], out[pair, 1] = cosines.amax(1) @ ours.weights[a], cosines.amax(0) @ theirs.weights[b]
+    return out

@@ -1,0 +1,45 @@
+"""A checkpoint's tensors, taken strictly: none may be missing, misshapen or left over."""
+
+import re
+from collections.abc import Mapping
+
+import torch
+
+from scorefleet_kernels.neural.packed import Linear
+
+
+class WeightsError(Exception):
+    """The message names the tensor."""
+
+
+class Weights:
+    def __init__(self, tensors: Mapping[str, torch.Tensor], device: torch.device) -> None:
+        old = {"gamma": "weight", "beta": "bias"}
+        self.device = device
+        self.left = {re.sub(r"(?<=LayerNorm\.)(gamma|beta)$", lambda m: old[m[0]], k): v for k, v in tensors.items()}
+
+    def take(self, name: str, *shape: int | None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+        """None in `shape` is a size that the file decides."""
+        if not isinstance(tensor := self.left.pop(name, None), torch.Tensor):
+            raise WeightsError(f"it lacks the tensor {name}")
+        if tensor.dim() != len(shape) or any(
+            size not in (None, has) for size, has in zip(shape, tensor.shape, strict=True)
+        ):
+            raise WeightsError(f"its tensor {name} has the shape {tuple(tensor.shape)}, where {shape} is needed")
+        return tensor.detach().to(self.device).to(dtype).contiguous()
+
+    def linear(self, name: str, outputs: int | None, inputs: int, dtype: torch.dtype = torch.float32) -> Linear:
+        weight = self.take(f"{name}.weight", outputs, inputs, dtype=dtype)
+        return Linear(weight, self.take(f"{name}.bias", len(weight), dtype=dtype))
+
+    def stack(self, names: str, inputs: int, step: int = 1) -> list[Linear]:
+        """As many linear layers as the file has, named by `names` with 0, step, 2 * step and so on."""
+        layers = [self.linear(f"{names}.0", None, inputs)]
+        while f"{(name := f'{names}.{step * len(layers)}')}.weight" in self.left:
+            layers.append(self.linear(name, None, len(layers[-1].weight)))
+        return layers
+
+    def finish(self, unused: str) -> None:
+        """`unused` is a pattern for the tensors that are known to play no part in a score."""
+        if others := [name for name in self.left if not re.search(f"{unused}|position_ids$", name)]:
+            raise WeightsError(f"it has a tensor that is not understood, {others[0]}")

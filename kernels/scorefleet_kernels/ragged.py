@@ -1,0 +1,29 @@
+"""Index arithmetic for runs of varying length that lie end to end."""
+
+import numpy as np
+
+
+def bounds_from(lengths: np.ndarray) -> np.ndarray:
+    """Where each run starts, and where the last one ends."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each run, end to end."""
+    bounds = bounds_from(lengths)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+
+
+def owners(lengths: np.ndarray) -> np.ndarray:
+    """The run that each element is in."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def within_budget(sizes: np.ndarray, budget: int) -> list[slice]:
+    """Neighbouring items in groups of about equal size, each past the budget by less than one item."""
+    bounds = bounds_from(sizes)
+    groups = max(1, -(-int(bounds[-1]) // budget))
+    cuts = sorted({0, *bounds.searchsorted(np.arange(groups) * (bounds[-1] / groups)).tolist(), len(sizes)})
+    return list(map(slice, cuts[:-1], cuts[1:]))
