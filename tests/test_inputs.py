@@ -117,6 +117,14 @@ def test_arrow_text_is_not_copied(monkeypatch):
             assert read.buffers()[2].address == column.buffers()[2].address
 
 
+@pytest.mark.parametrize("empty", ["", [""]])
+def test_a_rows_only_reference_may_be_the_empty_text(empty):
+    assert pairs(["a", "b"], ["r", empty]) == [("a", ["r"]), ("b", [""])]
+    assert pairs(["a", "b"], write("r.txt", "\nr\n")) == [("a", [""]), ("b", ["r"])]
+    assert pairs(["a", "b"], ["r", empty], drop_unreferenced=True) == [("a", ["r"])]
+    assert "row 2, has no reference" in refusal(write("r.csv", "prediction,reference\na,r\nb,\n"))
+
+
 def test_a_list_a_row_is_that_rows_references():
     assert pairs(["a", "b"], [["r1"], ["r2"]]) == [("a", ["r1"]), ("b", ["r2"])]
     assert "a list of references for each row" in refusal(["a", "b", "c"], [["r1", "r2", "r3"]])
@@ -129,7 +137,7 @@ def test_an_empty_reference_among_several_is_absent():
     assert pairs(write("w.csv", "pred,ref_1,ref_2\na,r,\nb,s,t\nc,,uv\n")) == expected
 
 
-@pytest.mark.parametrize("nothing", [None, "", " ", [], [""], float("nan")])
+@pytest.mark.parametrize("nothing", [None, [], [None], ["", " "], float("nan")])
 def test_a_row_without_a_reference(nothing):
     assert "references, row 2, has no reference" in refusal(["a", "b"], ["r", nothing])
     assert pairs(["a", "b"], ["r", nothing], drop_unreferenced=True) == [("a", ["r"])]

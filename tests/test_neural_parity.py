@@ -32,7 +32,7 @@ def rows(most_references=1, count=12, pieces=(*PIECES, *SPECIALS, *ESCAPES)):
     references, (predictions,) = reports(count)
     odd = corpus(7, count, most_references=most_references, pieces=list(pieces))
     long = " ".join(references * 3)[:3500]
-    edges = [("", "No effusion."), (" \n", "Clear."), (long, references[0]), (long[9:], long)]
+    edges = [("", "No effusion."), ("Clear.", ""), (" \n", "Clear."), (long, references[0]), (long[9:], long)]
     edges += [(references[1], references[1]), (references[2].upper(), references[2]), ("Clear", "Clear \u200b")]
     return (
         [*predictions, *odd[0], *(ours for ours, _ in edges)],

@@ -54,5 +54,5 @@ def corpus(seed, rows=200, longest=30, most_references=3, pieces=PIECES):
         predictions.append(edit(parts))
         offered = [edit(parts) for _ in range(rng.randint(1, most_references))]
         # Among several references a blank one is an absent one, which the official packages do not know.
-        references.append([reference for reference in offered if reference.strip()] or ["clear"])
+        references.append([reference for reference in offered if reference.strip()] or offered[:1])
     return predictions, references

@@ -1,6 +1,6 @@
 """Columns of texts, or of lists of texts, built and rearranged in bounded memory."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -116,12 +116,15 @@ def blank(texts: pa.Array) -> np.ndarray:
     return empty | mask_of(pc.utf8_is_space(texts))
 
 
-def without_blanks(column: pa.Array) -> pa.LargeListArray:
-    """Each row's texts as a list, less the blank ones."""
+def without_blanks(column: pa.Array, keeps: Callable[[int], bool] | None = None) -> pa.LargeListArray:
+    """Each row's texts as a list, less the blank ones of all but the rows that `keeps` accepts."""
     lists = lists_of(column) if column.type == TEXT else column
     texts = column if column.type == TEXT else column.flatten()
     if not np.count_nonzero(absent := blank(texts)):
         return lists
+    if keeps:
+        rows = bounds_of(lists).searchsorted(np.flatnonzero(absent), "right") - 1
+        absent[absent] = [not keeps(row) for row in rows.tolist()]
     kept = np.flatnonzero(~absent)
     return lists_of(take(texts, kept), kept.searchsorted(bounds_of(lists)))
 

@@ -80,6 +80,11 @@ def _label(value: Any, place: Place, cell: int) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def is_one_string(cell: Any) -> bool:
+    cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    return isinstance(cell[0] if isinstance(cell, list | tuple | np.ndarray) and len(cell) == 1 else cell, str)
+
+
 def _is_null(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and value != value)
 

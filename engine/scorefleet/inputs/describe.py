@@ -17,7 +17,9 @@ def describe(corpus: Corpus, system: str) -> dict[str, float]:
         hashes[span] = hash_texts(texts_of(texts[span]))
         empty += int(np.count_nonzero(blank(texts[span])))
     hashes.sort()
-    return {
+    references = corpus.references.flatten()
+    blank_references = sum(int(np.count_nonzero(blank(references[span]))) for span in spans(len(references)))
+    return ({"empty references": blank_references} if blank_references else {}) | {
         "empty": empty,
         "distinct": 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1])),
         "length ratio": count_words(texts) / max(corpus.reference_words, 1.0),

@@ -39,9 +39,10 @@ def load_corpus(predictions: Any, references: Any, sources: Any, options: ReadOp
 
 def load_references(references: Any, sources: Any, options: ReadOptions, extra: str | None = None) -> References:
     """`extra` is one more column to read from the first input."""
+    inputs = [] if references is None else several(references, "references")
     sides = [
-        read_side(given, ("reference",), "references", options, None if place else extra)
-        for place, given in enumerate([] if references is None else several(references, "references"))
+        read_side(given, ("reference",), "references", options, None if place else extra, len(inputs) == 1)
+        for place, given in enumerate(inputs)
     ]
     source = None if sources is None else read_side(single(sources, "sources"), ("source",), "sources", options)
     return References(sides, source, _joined(sides, source, options) if sides else None)
@@ -170,7 +171,7 @@ def _scored_rows(base: Side, matches: list[Match], options: ReadOptions) -> tupl
     if count := int(np.count_nonzero(lacking := lacking & kept)):
         if not options.drop_unreferenced:
             raise InputError(
-                f"{base.name}, row {lacking.argmax() + 1}, has no reference: it is null or blank ({count:,} such "
+                f"{base.name}, row {lacking.argmax() + 1}, has no reference, only nulls or blanks ({count:,} such "
                 "in all). Give it one, or leave such rows out with --drop-unreferenced."
             )
         log.warning("%s: %s rows have no reference and are left out.", base.name, f"{count:,}")

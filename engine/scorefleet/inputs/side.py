@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from scorefleet.columns import TEXT, digest
 from scorefleet.errors import InputError
 from scorefleet.inputs import arrays
-from scorefleet.inputs.cells import Place, labels, single_texts, texts
+from scorefleet.inputs.cells import Place, is_one_string, labels, single_texts, texts
 from scorefleet.inputs.files import locate
 from scorefleet.inputs.ids import check_ids
 from scorefleet.inputs.names import kind_of, listed, matching
@@ -63,16 +63,24 @@ def is_path(given: Any) -> bool:
     return isinstance(given, str) or hasattr(given, "__fspath__")
 
 
-def read_side(given: Any, roles: tuple[str, ...], name: str, options: ReadOptions, extra: str | None = None) -> Side:
-    """`name` is for an input in memory, and `extra` is one more column to read."""
+def read_side(
+    given: Any, roles: tuple[str, ...], name: str, options: ReadOptions, extra: str | None = None, alone: bool = True
+) -> Side:
+    """`name` is for an input in memory, and `extra` is one more column to read.
+
+    If no other input has references (`alone`), a row's only reference is kept even if it is blank.
+    """
+    alone = alone and not options.drop_unreferenced
     if isinstance(given, pa.ChunkedArray) and given.num_chunks == 1:
         given = given.chunk(0)
     if len(roles) == 1 and extra is None and _is_column(given):
-        return Side(name, {roles[0]: _convert(roles[0], [given], [Place(name)])})
+        return Side(name, {roles[0]: _convert(roles[0], [given], [Place(name)], alone)})
     if not is_path(given):
-        return _read(open_memory(given, name, options), roles, name, options, extra)
+        return _read(open_memory(given, name, options), roles, name, options, extra, alone)
     file = locate(given, name)
-    side = _read(open_file(file, options), roles, file.name, options, extra)
+    # An empty cell is how CSV writes a null.
+    alone = alone and (file.format or options.input_format) not in ("csv", "tsv")
+    side = _read(open_file(file, options), roles, file.name, options, extra, alone)
     side.address = file.address
     if used := [_use(role, names) for role, names in side.chosen.items() if names != [BARE] and role != "extra"]:
         kinds = {kind_of(column) for column in side.names}
@@ -92,7 +100,9 @@ def _use(role: str, names: list[str]) -> str:
     return f"{role} from {' and '.join(map(repr, names))}"
 
 
-def _read(sheet: Sheet, roles: tuple[str, ...], name: str, options: ReadOptions, extra: str | None) -> Side:
+def _read(
+    sheet: Sheet, roles: tuple[str, ...], name: str, options: ReadOptions, extra: str | None, alone: bool
+) -> Side:
     chosen = Chooser(sheet.names, name, options).choose(roles)
     if extra is not None:
         chosen["extra"] = matching(sheet.names, extra)[:1]
@@ -109,7 +119,7 @@ def _read(sheet: Sheet, roles: tuple[str, ...], name: str, options: ReadOptions,
         for role, names in list(chosen.items()):
             places = [Place(name, None if column == BARE else listed([column]), read) for column in names]
             try:
-                columns[role] = _convert(role, [cells[column] for column in names], places)
+                columns[role] = _convert(role, [cells[column] for column in names], places, alone)
             except InputError as error:
                 if role != "source" or role in roles or options.source_column:
                     raise
@@ -140,11 +150,13 @@ def _read(sheet: Sheet, roles: tuple[str, ...], name: str, options: ReadOptions,
     return side
 
 
-def _convert(role: str, cells: list[Cells], places: list[Place]) -> pa.Array:
+def _convert(role: str, cells: list[Cells], places: list[Place], alone: bool) -> pa.Array:
     if role in ("id", "split", "extra"):
         return labels(cells[0], places[0])
     if len(cells) > 1 and kind_of(places[0].column or "") in SECTIONS and kind_of(places[1].column or "") in SECTIONS:
         cells = [arrays.joined(list(map(single_texts, cells, places)))]
+    if role == "reference" and alone and len(places) == 1 and kind_of(places[0].column or "") not in SECTIONS:
+        return arrays.without_blanks(texts(cells[0], places[0]), lambda row: is_one_string(cells[0][row]))
     if role == "reference":
         return arrays.side_by_side(list(map(arrays.without_blanks, map(texts, cells, places))))
     return single_texts(cells[0], places[0])

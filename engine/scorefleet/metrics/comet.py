@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -22,7 +21,7 @@ from scorefleet_kernels.ragged import bounds_from, ranges
 if TYPE_CHECKING:
     from scorefleet.metrics.neural.comet_model import CometModel
 
-_CHECKPOINT, _HEAD_ROWS = "checkpoints/model.ckpt", 4096
+_CHECKPOINT, _HEAD_ROWS = "checkpoints/model.ckpt", 1024
 
 log = logging.getLogger(__name__)
 
@@ -94,23 +93,28 @@ def _tokens(model: "CometModel", texts: pa.Array) -> tuple[Tokens, np.ndarray]:
 def _separate(model: "CometModel", batch: Batch, others: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Each text has its own vector. `others` is each pair's source, and then its reference if the model reads one."""
     import torch
+    import torch.nn.functional as F
 
-    from scorefleet_kernels.neural.packed import upload
+    from scorefleet_kernels.neural.packed import download, upload
     from scorefleet_kernels.neural.pooling import pooled
 
     def encode(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         tokens, cut = _tokens(model, texts)
-        vectors = feed_for(batch, len(tokens.ids)).vectors(tokens, partial(pooled, model.encoder, mix=model.mix))
-        return np.column_stack([vectors, cut]), np.ones(len(texts), np.int64)
+        feed = feed_for(batch, len(tokens.ids))
+        rows = feed.vectors(tokens, lambda packed: F.pad(pooled(model.encoder, packed, model.mix), (0, 1)))
+        rows[:, -1] = cut
+        return rows, np.ones(len(texts), np.int64)
 
     encodings = encode_texts(batch, model, np.concatenate(others), encode)
     places = encodings.bounds[np.stack([batch.pair_predictions, *others])]
-    vectors, scores = upload(encodings.rows, model.encoder.device)[:, :-1], []
-    for block in upload(places, model.encoder.device).split(_HEAD_ROWS, dim=1):
-        ours, source, *reference = vectors[block]
+    waits = []
+    for start in range(0, places.shape[1], _HEAD_ROWS):
+        ours, source, *reference = upload(
+            encodings.rows[places[:, start : start + _HEAD_ROWS], :-1], model.encoder.device
+        )
         compared = [part for theirs in (*reference, source) for part in (ours * theirs, (ours - theirs).abs())]
-        scores.append(model.estimate(torch.cat([ours, *(reference or [source]), *compared], 1)))
-    return torch.cat(scores).cpu().numpy().astype(np.float64), encodings.rows[places, -1].max(0)
+        waits.append(download(model.estimate(torch.cat([ours, *(reference or [source]), *compared], 1))))
+    return np.concatenate([wait() for wait in waits], dtype=np.float64), encodings.rows[places, -1].max(0)
 
 
 def _joint(model: "CometModel", batch: Batch, others: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

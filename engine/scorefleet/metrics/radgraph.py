@@ -101,7 +101,7 @@ class RadGraph(NeuralMetric, MeanMetric):
         else:
             lowered, target = phrases(merge_words(words, vocabulary, str.lower).ids)
             entity = lowered if self.definition == "lowercase" else phrases(words.ids)[0]
-            complete = overlap(np.where(related, lowered, entity), label, relation, target)
+            complete = overlap(entity + related * (lowered - entity), label, relation, target)
             scores = np.column_stack([overlap(entity, label), overlap(entity, label, related), complete])
         spoilt = text[label == OVERFLOWED]
         scores[np.isin(batch.predictions, spoilt) | np.isin(batch.references, spoilt)] = np.nan

@@ -4,6 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from scorefleet.inputs.spill import allocate
+
 
 class Statistics:
     def __init__(self, rows: int) -> None:
@@ -14,7 +16,7 @@ class Statistics:
     def put(self, job: int, system: str, rows: range, statistics: np.ndarray) -> None:
         if (job, system) not in self._matrices:
             # Column by column, as sums and score formulas read it.
-            self._matrices[job, system] = np.empty((statistics.shape[1], self._rows)).T
+            self._matrices[job, system] = allocate((statistics.shape[1], self._rows), np.float64).T
         self._matrices[job, system][rows.start : rows.stop] = statistics
 
     def of(self, job: int, system: str) -> np.ndarray:

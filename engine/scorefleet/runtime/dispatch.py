@@ -11,6 +11,7 @@ import numpy as np
 from scorefleet.columns import matrix_of
 from scorefleet.errors import ScorefleetError
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.names import shown_id
 from scorefleet.metrics.job import Job
 from scorefleet.results.statistics import Statistics
 from scorefleet.results.store import Store
@@ -103,7 +104,7 @@ class Dispatch:
 
     def _named(self, task: Task) -> str:
         rows, ids = task.rows, self._corpus.ids
-        span = "" if ids is None else f" (ids {ids[rows[0]].as_py()!r} to {ids[rows[-1]].as_py()!r})"
+        span = "" if ids is None else f" (ids {shown_id(ids[rows[0]].as_py())} to {shown_id(ids[rows[-1]].as_py())})"
         return f"rows {rows.start + 1} to {rows.stop}{span} of {', '.join(task.systems)}"
 
     def _losses(self) -> str:

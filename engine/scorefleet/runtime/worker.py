@@ -13,8 +13,8 @@ from scorefleet.metrics.batch import Batch
 if TYPE_CHECKING:
     from scorefleet.metrics.neural.device import Device
 
-# One thread tokenises and finishes while the other keeps the GPU busy.
-GPU_THREADS = 2
+# While the GPU runs one thread's task, a second tokenises the next and a third finishes the last.
+GPU_THREADS = 3
 
 
 class Outcome(NamedTuple):

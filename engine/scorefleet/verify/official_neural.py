@@ -103,7 +103,8 @@ def chexbert(options: Options, all_references: Any) -> Scorer:
             labels = [model.get_label(text.strip(), mode="classification") for text in texts]
             for finding, column in zip(model.target_names, zip(*labels, strict=True), strict=True):
                 columns[f"chexbert-{finding.lower().replace(' ', '-')}-{side}"] = [names[label] for label in column]
-        return columns | {"sembscore": torch.cosine_similarity(*torch.stack(vectors).chunk(2)).tolist()}
+        ours, theirs = torch.stack(vectors).chunk(2)
+        return columns | {"sembscore": torch.cosine_similarity(ours, theirs).tolist()}
 
     return score
 

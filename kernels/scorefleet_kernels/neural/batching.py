@@ -1,13 +1,14 @@
 """Feeds an encoder by token budget."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from scorefleet_kernels.lexical.tokens import Tokens
-from scorefleet_kernels.neural.packed import Packed
+from scorefleet_kernels.neural.packed import Packed, download, upload
 from scorefleet_kernels.ragged import ranges, within_budget
 
 
@@ -15,6 +16,9 @@ class Feed(NamedTuple):
     device: torch.device
     budget: int
     """Tokens a batch."""
+    turn: AbstractContextManager[Any]
+    """Held while work is queued, and not while it is awaited. Threads then take turns on the device, so that one
+    tokenises while it runs another's work. Without it they would interleave, end together, and leave it idle."""
     done: Callable[[int], None] = lambda tokens: None
     """Told of each batch once the caller has dealt with it."""
 
@@ -37,8 +41,10 @@ class Feed(NamedTuple):
     ) -> np.ndarray:
         """A row for each text, from `encode` on each batch. Nothing waits for the device until the end."""
         order = longest_first(tokens, np.arange(len(tokens.lengths)))
-        rows = torch.cat([encode(packed) for _, packed in self.batches(tokens, order, segments)])
-        return rows.cpu().numpy()[np.argsort(order)]
+        with self.turn:
+            rows = torch.cat([encode(packed) for _, packed in self.batches(tokens, order, segments)])
+            wait = download(rows[upload(np.argsort(order), self.device)])
+        return wait()
 
 
 def longest_first(tokens: Tokens, texts: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """BERTScore's greedy match over many pairs, in memory that grows with neither the pairs nor the systems."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -7,7 +9,7 @@ from scorefleet_kernels.lexical.tokens import Tokens
 from scorefleet_kernels.neural.batching import Feed, longest_first
 from scorefleet_kernels.neural.encoder import Encoder
 from scorefleet_kernels.neural.ops import ops_for
-from scorefleet_kernels.neural.packed import Embedded, Packed, upload
+from scorefleet_kernels.neural.packed import Embedded, Packed, download, upload
 from scorefleet_kernels.ragged import within_budget
 
 _BATCHES_A_BLOCK = 8
@@ -21,7 +23,7 @@ def match_pairs(
     A block of references stays on the device while their predictions stream past it.
     """
     ops, texts = ops_for(feed.device), len(tokens.lengths)
-    found: list[tuple[np.ndarray, torch.Tensor]] = []
+    found: list[tuple[np.ndarray, Callable[[], np.ndarray]]] = []
 
     def embedded(packed: Packed, vectors: torch.Tensor) -> Embedded:
         inverse_norms = torch.linalg.vector_norm(vectors, dim=1, dtype=torch.float32).reciprocal_()
@@ -35,20 +37,22 @@ def match_pairs(
     def match(ours: Embedded, our_texts: np.ndarray, theirs: Embedded, their_places: np.ndarray) -> None:
         left, right = places_of(our_texts)[predictions], their_places[references]
         if len(pairs := np.flatnonzero((left >= 0) & (right >= 0))):
-            found.append((pairs, ops.greedy_match(ours, theirs, left[pairs], right[pairs])))
+            found.append((pairs, download(ops.greedy_match(ours, theirs, left[pairs], right[pairs]))))
 
     # In order of appearance, so that a row's references share a block and its prediction is encoded once.
     distinct = references[np.sort(np.unique(references, return_index=True)[1])]
     for group in within_budget(tokens.lengths[distinct], _BATCHES_A_BLOCK * feed.budget):
         block = longest_first(tokens, distinct[group])
-        vectors = torch.cat([encoder.last(packed) for _, packed in feed.batches(tokens, block)])
-        held, places = embedded(feed.pack(tokens, block), vectors), places_of(block)
-        match(held, block, held, places)
-        others = np.unique(predictions[(places[references] >= 0) & (places[predictions] < 0)])
-        for chosen, packed in feed.batches(tokens, longest_first(tokens, others)):
-            match(embedded(packed, encoder.last(packed)), chosen, held, places)
-        del held, vectors
+        places = places_of(block)
+        others = longest_first(tokens, np.unique(predictions[(places[references] >= 0) & (places[predictions] < 0)]))
+        with feed.turn:
+            vectors = torch.cat([encoder.last(packed) for _, packed in feed.batches(tokens, block)])
+            held = embedded(feed.pack(tokens, block), vectors)
+            match(held, block, held, places)
+            for chosen, packed in feed.batches(tokens, others):
+                match(embedded(packed, encoder.last(packed)), chosen, held, places)
+            del held, vectors
     sums = np.empty((len(predictions), 2))
-    if found:
-        sums[np.concatenate([pairs for pairs, _ in found])] = torch.cat([part for _, part in found]).cpu().numpy()
+    for pairs, wait in found:
+        sums[pairs] = wait()
     return sums

@@ -1,5 +1,6 @@
 """Texts end to end in one matrix, so that no arithmetic is spent on padding."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,22 @@ from scorefleet_kernels.ragged import bounds_from
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """Copies without waiting for the work that the device has queued."""
-    tensor = torch.from_numpy(np.require(array, requirements="CW"))
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+
+
+def download(tensor: torch.Tensor) -> Callable[[], np.ndarray]:
+    """Queues a copy to the host. The function returned waits for that copy, and for nothing queued after it."""
+    if tensor.device.type != "cuda":
+        return tensor.cpu().numpy
+    copy, copied = tensor.to("cpu", non_blocking=True), torch.cuda.Event(blocking=True)
+    copied.record()
+
+    def wait() -> np.ndarray:
+        copied.synchronize()
+        return copy.numpy()
+
+    return wait
 
 
 class Packed(NamedTuple):

@@ -71,7 +71,7 @@ def feed_for(batch: Batch, tokens: int) -> "Feed":
     from scorefleet_kernels.neural.batching import Feed
 
     device = device_of(batch)
-    return Feed(device.torch, device.budget, lambda done: batch.advance(done / max(tokens, 1)))
+    return Feed(device.torch, device.budget, device.turn, lambda done: batch.advance(done / max(tokens, 1)))
 
 
 def require_one_reference(metric: Metric, corpus: Corpus) -> None:

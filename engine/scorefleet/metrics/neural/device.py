@@ -3,8 +3,7 @@
 import logging
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,36 +58,22 @@ class Device:
         self.budget = _BUDGETS[self.type]
         self.memory = Memory(_REMEMBERED_BYTES) if remember else None
         self._loaded: dict[Hashable, Any] = {}
-        self._lock, self._thread = threading.RLock(), threading.local()
+        self._lock, self.turn = threading.RLock(), threading.Lock()
 
     def loaded(self, load: Callable[..., T], *settings: Hashable) -> T:
         """`load(*settings)`, once for the worker's life."""
         if (key := (load, *settings)) not in self._loaded:
             with self._lock:
                 if key not in self._loaded:
-                    model = load(*settings)
-                    if self.type == "cuda":
-                        torch.cuda.current_stream().synchronize()  # Other threads' streams are about to read it.
-                    self._loaded[key] = model
+                    self._loaded[key] = load(*settings)
         return self._loaded[key]
-
-    @contextmanager
-    def _own_stream(self) -> Iterator[None]:
-        """A thread that waits for its results then holds up no other."""
-        if self.type != "cuda":
-            yield
-            return
-        if not hasattr(self._thread, "stream"):
-            self._thread.stream = torch.cuda.Stream(self.torch)
-        with torch.cuda.device(self.torch), torch.cuda.stream(self._thread.stream):
-            yield
 
     def run(self, work: Callable[[], T]) -> T:
         """Runs `work`, and again with half the token budget each time that the device runs out of memory."""
         while True:
             budget = self.budget
             try:
-                with torch.inference_mode(), self._own_stream():
+                with torch.inference_mode(), torch.cuda.device(self.torch.index if self.type == "cuda" else -1):
                     return work()
             except torch.OutOfMemoryError:
                 if budget <= _LEAST_BUDGET:

@@ -23,7 +23,7 @@ from scorefleet_kernels.neural.weights import Weights, WeightsError
 from scorefleet_kernels.ragged import bounds_from, owners, ranges, within_budget
 
 _ENCODER = "_embedder.token_embedder_bert._matched_embedder.transformer_model."
-_BATCHES_A_BLOCK = 2
+_BATCHES_A_BLOCK = 4
 
 # A graph is rows of these columns: an entity and one of its relations. -1 fills the relation of one that has none.
 START, WORDS, LABEL, RELATION, TARGET_START, TARGET_WORDS, TARGET_LABEL = range(7)
@@ -125,8 +125,10 @@ class RadGraphModel:
             own, lengths = slice(*pieces.offsets[ends]), words.lengths[block]
             counts = np.bincount(word_of[own][places[own] >= 0] - words.offsets[block.start], minlength=lengths.sum())
             chosen, read = np.arange(*first_chunks[ends]), places[own][places[own] >= 0]
-            vectors = self._word_vectors(chunks, chosen, read, counts, feed)
-            found.append(_rows(find_graphs(self._heads, vectors, lengths, feed.budget), lengths))
+            with feed.turn:
+                vectors = self._word_vectors(chunks, chosen, read, counts, feed)
+                finish = find_graphs(self._heads, vectors, lengths, feed.budget)
+            found.append(_rows(finish(), lengths))
         rows, counts = map(np.concatenate, zip(*found, strict=True))
         return rows, counts
 
