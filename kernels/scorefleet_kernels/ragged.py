@@ -27,3 +27,9 @@ def within_budget(sizes: np.ndarray, budget: int) -> list[slice]:
     groups = max(1, -(-int(bounds[-1]) // budget))
     cuts = sorted({0, *bounds.searchsorted(np.arange(groups) * (bounds[-1] / groups)).tolist(), len(sizes)})
     return list(map(slice, cuts[:-1], cuts[1:]))
+
+
+def gather(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values of all the runs, end to end, and their bounds there."""
+    starts, lengths = starts.astype(np.int64, copy=False), lengths.astype(np.int64, copy=False)
+    return values[ranges(starts, lengths)], bounds_from(lengths)

@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 from scorefleet.columns import TEXT, bounds_of, column_of, texts_of
 from scorefleet.metrics.base import Fitted
 from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams
-from scorefleet_kernels.lexical.ranges import gather
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
 from scorefleet_kernels.lexical.tf_idf import document_frequencies
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
+from scorefleet_kernels.ragged import gather
 
 ORDERS = 4
 SLICE_ROWS = 16384
@@ -163,4 +163,4 @@ def frequencies(fitted: Fitted, words: Tokens, vocabulary: Vocabulary) -> Iterat
 
 
 def _at_least_one(counts: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    return np.where(ids == ABSENT, 1, counts[ids]) if len(counts) else np.ones_like(ids)
+    return np.maximum(counts.take(ids, mode="clip") * (ids != ABSENT), 1) if len(counts) else np.ones_like(ids)

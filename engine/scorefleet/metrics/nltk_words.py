@@ -16,9 +16,9 @@ from scorefleet.columns import TEXT, texts_of
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet_kernels.lexical import splitters
 from scorefleet_kernels.lexical.numbering import Numbering, halves, join
-from scorefleet_kernels.lexical.ranges import gather
 from scorefleet_kernels.lexical.texts import Texts, count_marked
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
+from scorefleet_kernels.ragged import gather
 
 _PUNKT = "punkt_tab"
 _REMEMBERED = 1 << 18

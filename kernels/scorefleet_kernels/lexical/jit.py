@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import event, types
+from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,14 +36,53 @@ def popcount(_context: Any, _word: Any) -> Any:
 
 
 @intrinsic
+def trailing_zeros(_context: Any, _word: Any) -> Any:
+    """The place of a uint64's lowest set bit, or 64."""
+    return types.int64(types.uint64), lambda _context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(0))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
+    """Of `args[0][args[1]]`, as a pointer to `kind`."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
+
+
+@intrinsic
 def load_u64(_context: Any, data: Any, _at: Any) -> Any:
     """The eight bytes from `data[at]`, at any alignment."""
 
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        address = builder.gep(context.make_array(data)(context, builder, args[0]).data, [args[1]])
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, ir.IntType(64)), align=1)
 
     return types.uint64(data, types.int64), generate
+
+
+@intrinsic
+def bytes_with(_context: Any, data: Any, _at: Any, _bits: Any) -> Any:
+    """A bit for each of the 64 bytes from `data[at]`: whether it has any of `bits`. LLVM makes it a vector test."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        block = ir.VectorType(ir.IntType(8), 64)
+        first = builder.insert_element(block(None), args[2], ir.IntType(32)(0))
+        bits = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+        loaded = builder.load(_address(context, builder, signature, args, block), align=1)
+        return builder.bitcast(builder.icmp_unsigned("!=", builder.and_(loaded, bits), block(None)), ir.IntType(64))
+
+    return types.uint64(data, types.int64, types.uint8), generate
+
+
+@intrinsic
+def prefetch(_context: Any, data: Any, _at: Any) -> Any:
+    """Starts to bring `data[at]` into the cache. Any `at` is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, number = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(number, (0, 3, 1))]
+        )
+
+    return types.void(data, types.int64), generate
 
 
 class _CompileNotice(event.Listener):

@@ -34,9 +34,10 @@ def _rejoin(data: np.ndarray, offsets: np.ndarray, starts: np.ndarray, ends: np.
 
 def pieces_by_kinds(kinds: np.ndarray) -> Splitter:
     """Splits by a table from `kinds_of`, except where the two sides affect each other."""
+    plain = by_kinds(kinds)
 
     def split(*arrays: np.ndarray) -> None:
-        by_kinds(kinds)(*arrays)
+        plain(*arrays)
         _rejoin(*arrays)
 
     return split

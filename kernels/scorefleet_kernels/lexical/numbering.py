@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorefleet_kernels.lexical.jit import inlined, kernel, u64
+from scorefleet_kernels.lexical.jit import inlined, kernel, prefetch, u64
 from scorefleet_kernels.lexical.tokens import Tokens
 
 ABSENT = -1
@@ -21,10 +21,18 @@ def halves(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @inlined
-def _slot_of(slots: np.ndarray, keys: np.ndarray, key: int) -> int:
-    """The slot that holds the key's id, or the empty one where it belongs."""
-    mask = u64(len(slots) - 1)
-    slot = (u64(key) ^ u64(key) >> u64(29)) * u64(0x9E3779B97F4A7C15) >> u64(32) & mask
+def _home(slots: np.ndarray, key: int) -> int:
+    return u64(key) * u64(0x9E3779B97F4A7C15) >> u64(32) & u64(len(slots) - 1)
+
+
+@inlined
+def _slot_of(slots: np.ndarray, keys: np.ndarray, wanted: np.ndarray, at: int) -> int:
+    """The slot that holds the id of `wanted[at]`, or the empty one where it belongs."""
+    if at + 32 < len(wanted):  # The tables outgrow the cache, so what later keys will read is fetched ahead.
+        prefetch(slots, np.int64(_home(slots, wanted[u64(at + 32)])))
+        prefetch(keys, slots[_home(slots, wanted[u64(at + 16)])])
+    key, mask = wanted[u64(at)], u64(len(slots) - 1)
+    slot = _home(slots, key)
     while slots[slot] != ABSENT and keys[u64(slots[slot])] != key:
         slot = (slot + u64(1)) & mask
     return slot
@@ -34,7 +42,7 @@ def _slot_of(slots: np.ndarray, keys: np.ndarray, key: int) -> int:
 def _add(slots: np.ndarray, keys: np.ndarray, known: int, wanted: np.ndarray, ids: np.ndarray) -> tuple[int, int]:
     """Goes on until `keys` is full. Returns how many keys are then known, and how many of `wanted` have their id."""
     for at in range(len(wanted)):
-        slot = _slot_of(slots, keys, wanted[at])
+        slot = _slot_of(slots, keys, wanted, at)
         if slots[slot] == ABSENT:
             if known == len(keys):
                 return known, at
@@ -47,7 +55,7 @@ def _add(slots: np.ndarray, keys: np.ndarray, known: int, wanted: np.ndarray, id
 @kernel
 def _find(slots: np.ndarray, keys: np.ndarray, wanted: np.ndarray, ids: np.ndarray) -> None:
     for at in range(len(wanted)):
-        ids[at] = slots[_slot_of(slots, keys, wanted[at])]
+        ids[at] = slots[_slot_of(slots, keys, wanted, at)]
 
 
 def find(slots: np.ndarray, keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -59,7 +67,7 @@ def find(slots: np.ndarray, keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 class Numbering:
-    """Numbers keys in the order in which they first come. Its table grows, and is never more than half full."""
+    """Numbers keys in the order in which they first come. Its table grows, and is never more than a quarter full."""
 
     def __init__(self, expected: int = 0) -> None:
         self._known = 0
@@ -85,7 +93,7 @@ class Numbering:
             self.add(keys)
 
     def _allocate(self, room: int) -> None:
-        self.slots, self._keys = np.full(2 * room, ABSENT, np.int32), np.empty(room, np.int64)
+        self.slots, self._keys = np.full(4 * room, ABSENT, np.int32), np.empty(room, np.int64)
 
 
 class Grams(NamedTuple):

@@ -2,21 +2,24 @@
 
 A splitter is called as `split(data, offsets, starts, ends, totals)`. It writes the byte range of every token of the
 texts at `offsets`, and after each text the number of tokens so far. `starts` and `ends` have room for one token a byte,
-one more a text, and one spare.
+one more a text, and SPARE more.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
-from scorefleet_kernels.lexical.jit import inlined, kernel, u64
+from scorefleet_kernels.lexical.jit import bytes_with, inlined, kernel, popcount, trailing_zeros, u64
 from scorefleet_kernels.lexical.texts import CODE_POINTS, decode
 
 Splitter = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
 
 # What a character is to a tokeniser: dropped, part of a run, or a token alone. The rest depend on their neighbours.
 GAP, RUN, ALONE, _STOP_13A, _DASH_13A, _PEELED = range(6)
+# A byte's mark is a kind, or one of these. A tail is a later byte of a character that is a token alone.
+_TAIL, _UNSETTLED = 4, 8
+SPARE = 16
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
@@ -58,32 +61,72 @@ def _kind_in_context(kinds: np.ndarray, data: np.ndarray, at: int, start: int, e
     return ALONE if after == at + 1 or last != _PEELED else RUN
 
 
+@inlined
+def _settle(kinds: np.ndarray, data: np.ndarray, marks: np.ndarray, at: int, start: int, end: int, base: int) -> None:
+    """Marks the character at `at`, which takes several bytes or depends on its neighbours."""
+    point, size = decode(data, at)
+    kind = kinds[u64(point)]
+    if kind > ALONE:
+        kind = _kind_in_context(kinds, data, at, start, end, marks[at - base - 1] if at > start else GAP)
+    marks[u64(at - base)] = kind
+    for i in range(at - base + 1, at - base + size):
+        marks[u64(i)] = _TAIL if kind == ALONE else kind
+
+
+@inlined
+def _write_places(out: np.ndarray, count: int, base: int, bits: int) -> int:
+    """Writes the places of the set bits, sixteen at a time: a loop that ended at the last would be mispredicted."""
+    total = count + popcount(bits)
+    while True:
+        for i in range(16):
+            out[u64(count + i)] = base + trailing_zeros(bits)
+            bits &= bits - u64(1)
+        count += 16
+        if count >= total:
+            return total
+
+
 @kernel
 def _split(
-    kinds: np.ndarray, data: np.ndarray, offsets: np.ndarray, starts: np.ndarray, ends: np.ndarray, totals: np.ndarray
+    kinds: np.ndarray,
+    by_byte: np.ndarray,
+    marks: np.ndarray,
+    data: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    opened = closed = 0
+    """Gives each byte a mark, and finds the edges between marks 64 at a time."""
+    base, opened, closed = offsets[0], 0, 0
+    for i in range(offsets[-1] - base):
+        marks[u64(i)] = by_byte[data[u64(base + i)]]
     for text in range(len(totals)):
         start, end = offsets[text], offsets[text + 1]
-        at, previous = start, GAP
-        while at < end:
-            point, size = decode(data, at)
-            kind = kinds[u64(point)]
-            if kind > ALONE:
-                kind = _kind_in_context(kinds, data, at, start, end, previous)
-            # Always write, and count only at an edge: a branch here would be mispredicted at every word.
-            edge = (kind & previous & RUN) ^ 1
-            starts[u64(opened)] = ends[u64(closed)] = at
-            opened += edge & (kind != GAP)
-            closed += edge & (previous != GAP)
-            at, previous = at + size, kind
-        ends[closed] = end
-        totals[text] = closed = opened
+        run_before = kept_before = u64(0)
+        for block in range(start, end + 1, 64):
+            inside = ~u64(0) if end - block >= 64 else (u64(1) << u64(end - block)) - u64(1)
+            unsettled = bytes_with(marks, block - base, _UNSETTLED) & inside
+            while unsettled:
+                _settle(kinds, data, marks, block + trailing_zeros(unsettled), start, end, base)
+                unsettled &= unsettled - u64(1)
+            run, kept = bytes_with(marks, block - base, RUN) & inside, bytes_with(marks, block - base, 0xFF) & inside
+            joined = run & (run << u64(1) | run_before) | bytes_with(marks, block - base, _TAIL) & inside
+            opened = _write_places(starts, opened, block, kept & ~joined)
+            closed = _write_places(ends, closed, block, (kept << u64(1) | kept_before) & ~joined)
+            run_before, kept_before = run >> u64(63), kept >> u64(63)
+        totals[text] = opened
 
 
 def by_kinds(kinds: np.ndarray) -> Splitter:
     """Splits by a table from `kinds_of`."""
-    return partial(_split, kinds)
+    by_byte = np.zeros(256, np.uint8)
+    by_byte[:0x80], by_byte[0xC0:] = np.where(kinds[:0x80] > ALONE, _UNSETTLED, kinds[:0x80]), _UNSETTLED
+
+    def split(data: np.ndarray, offsets: np.ndarray, starts: np.ndarray, ends: np.ndarray, totals: np.ndarray) -> None:
+        _split(kinds, by_byte, np.empty(offsets[-1] - offsets[0] + 64, np.uint8), data, offsets, starts, ends, totals)
+
+    return split
 
 
 @cache

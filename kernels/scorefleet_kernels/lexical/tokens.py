@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
-from scorefleet_kernels.lexical.splitters import GAP, RUN, SPACES, Splitter, kinds_of
+from scorefleet_kernels.lexical.splitters import GAP, RUN, SPACES, SPARE, Splitter, kinds_of
 from scorefleet_kernels.lexical.texts import CODE_POINTS, Texts, decode
 
 _CHUNK_BYTES = 1 << 17  # Token ranges are made and used a chunk at a time, so that they stay in the cache.
@@ -102,7 +102,7 @@ def tokenise(texts: Texts, split: Splitter, capacity: int | None = None) -> tupl
     slots, words = np.full(4 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
     room = offsets + np.arange(len(offsets))
     cuts = np.unique([*room.searchsorted(np.arange(0, room[-1], _CHUNK_BYTES)), 0, len(offsets) - 1])
-    starts, ends = np.empty((2, np.diff(room[cuts]).max(initial=0) + 1), np.int64)
+    starts, ends = np.empty((2, np.diff(room[cuts]).max(initial=0) + SPARE), np.int64)
     ids, totals, known = np.empty(room[-1], np.int32), np.zeros(len(offsets), np.int64), 0
     for first, last in pairwise(cuts.tolist()):
         split(data, offsets[first : last + 1], starts, ends, totals[first + 1 : last + 1])

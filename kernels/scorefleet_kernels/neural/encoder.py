@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from scorefleet_kernels.neural.ops import ops_for
 from scorefleet_kernels.neural.packed import Linear, Packed, upload
+from scorefleet_kernels.neural.torch_ops import add_product, linear, prepared
 from scorefleet_kernels.neural.weights import Weights
 
 _ROBERTAS = ("roberta", "xlm-roberta", "camembert")
@@ -71,6 +72,7 @@ class PackedEncoder:
             wide = weights.linear(up, None, width, dtype)
             narrow = weights.linear(down, width, len(wide.weight), dtype)
             joined = Linear(*map(torch.cat, zip(*qkv, strict=True)))
+            joined, out, wide, narrow = map(prepared, (joined, out, wide, narrow))
             self._layers.append(_Layer(joined, out, norm(first_norm), wide, narrow, norm(second_norm)))
 
     @property
@@ -90,13 +92,13 @@ class PackedEncoder:
         x = self._embed(packed)
         yield x
         for layer in layers:
-            mixed = ops.attention(F.linear(x, *layer.qkv), packed, self._heads)
+            mixed = ops.attention(linear(x, layer.qkv), packed, self._heads)
             if first_only and layer is layers[-1]:
                 x, mixed = x[packed.offsets[:-1]], mixed[packed.offsets[:-1]]
             # Each product is added onto the residual as it is made, and its bias goes in with the norm.
-            x = ops.norm(x.addmm_(mixed, layer.out.weight.T), layer.out.bias, layer.attention_norm, self._eps)
+            x = ops.norm(add_product(x, mixed, layer.out.weight), layer.out.bias, layer.attention_norm, self._eps)
             wide = ops.linear_gelu(x, layer.up)
-            x = ops.norm(x.addmm_(wide, layer.down.weight.T), layer.down.bias, layer.output_norm, self._eps)
+            x = ops.norm(add_product(x, wide, layer.down.weight), layer.down.bias, layer.output_norm, self._eps)
             yield x
 
     def last(self, packed: Packed) -> torch.Tensor:

@@ -12,7 +12,7 @@ from scorefleet_kernels.neural.ops import ops_for
 from scorefleet_kernels.neural.packed import Embedded, Packed, download, upload
 from scorefleet_kernels.ragged import within_budget
 
-_BATCHES_A_BLOCK = 8
+_BATCHES_A_BLOCK = 6
 
 
 def match_pairs(

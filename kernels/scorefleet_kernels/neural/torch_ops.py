@@ -1,5 +1,6 @@
 """Each operation in plain torch. These serve the CPU and MPS, and are the oracle for their twins in triton_ops."""
 
+import platform
 from itertools import groupby
 
 import numpy as np
@@ -16,9 +17,32 @@ def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float) -> torc
     return F.layer_norm(summed, x.shape[1:], layer.weight.float(), layer.bias.float(), eps).to(x.dtype)
 
 
+def prepared(layer: Linear) -> Linear:
+    """The layer as the three products below are quickest with. On x86, oneDNN's are up to twice as fast as BLAS's."""
+    on_x86 = layer.weight.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
+    if on_x86 and layer.weight.dtype == torch.float32 and hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
+        return Linear(torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024), layer.bias)
+    return layer
+
+
+def linear(x: torch.Tensor, layer: Linear) -> torch.Tensor:
+    if layer.weight.is_mkldnn:
+        return torch.ops.mkldnn._linear_pointwise(x, *layer, "none", [], "")
+    return F.linear(x, *layer)
+
+
 def linear_gelu(x: torch.Tensor, layer: Linear) -> torch.Tensor:
-    """The erf form. The tanh form, which libraries offer fused, shifts BERTScore in its fourth decimal."""
+    """The erf form. The tanh form, which cuBLAS offers fused, shifts BERTScore in its fourth decimal."""
+    if layer.weight.is_mkldnn:
+        return torch.ops.mkldnn._linear_pointwise(x, *layer, "gelu", [], "none")
     return F.gelu(F.linear(x, *layer))
+
+
+def add_product(residual: torch.Tensor, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """Overwrites `residual`."""
+    if weight.is_mkldnn:
+        return residual.add_(torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], ""))
+    return residual.addmm_(x, weight.T)
 
 
 def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:

@@ -14,7 +14,7 @@ from scorefleet.errors import InputError, ScorefleetError
 T = TypeVar("T")
 
 # On a CPU, small batches keep each layer's activations in the cache.
-_BUDGETS = {"cuda": 32768, "mps": 8192, "cpu": 2048}
+_BUDGETS = {"cuda": 49152, "mps": 8192, "cpu": 1024}
 _LEAST_BUDGET = 256
 _REMEMBERED_BYTES = 1 << 30
 

@@ -23,7 +23,7 @@ from scorefleet_kernels.neural.weights import Weights, WeightsError
 from scorefleet_kernels.ragged import bounds_from, owners, ranges, within_budget
 
 _ENCODER = "_embedder.token_embedder_bert._matched_embedder.transformer_model."
-_BATCHES_A_BLOCK = 4
+_BATCHES_A_BLOCK = 3
 
 # A graph is rows of these columns: an entity and one of its relations. -1 fills the relation of one that has none.
 START, WORDS, LABEL, RELATION, TARGET_START, TARGET_WORDS, TARGET_LABEL = range(7)
