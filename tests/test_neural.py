@@ -59,7 +59,7 @@ def test_a_rows_score_depends_on_no_other_row_system_or_batch(stand_ins, name, m
     spec = spec_of(stand_ins, name) + ",precision=fp32"
     alone = numbers(scorefleet.score(PREDICTIONS[5:9], REFERENCES[5:9], spec))
     monkeypatch.setattr("scorefleet.metrics.neural.device._BUDGETS", {"cpu": 100, "cuda": 100})
-    monkeypatch.setattr("scorefleet.runtime.tasks.NEURAL_SHARD_ROWS", 25)
+    monkeypatch.setattr("scorefleet.results.store.NEURAL_SHARD_ROWS", 25)
     together = numbers(scorefleet.score({"a": OTHERS, "b": PREDICTIONS}, REFERENCES, spec))
     np.testing.assert_allclose(together[45:49], alone, atol=1e-5)
     assert not np.allclose(together[5:9], alone, atol=1e-3)
@@ -177,7 +177,7 @@ def test_a_tokenizer_without_a_limit_takes_the_models(stand_ins, tmp_path):
 def test_idf_is_fitted_before_sharding(stand_ins, monkeypatch):
     spec = spec_of(stand_ins, "bertscore") + ",idf=true,precision=fp32"
     whole = numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec))
-    monkeypatch.setattr("scorefleet.runtime.tasks.NEURAL_SHARD_ROWS", 3)
+    monkeypatch.setattr("scorefleet.results.store.NEURAL_SHARD_ROWS", 3)
     np.testing.assert_allclose(numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec)), whole, atol=1e-6)
 
 

@@ -5,41 +5,63 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import fields
-from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.metrics.base import Metric
-from scorefleet.metrics.job import make_jobs
+from scorefleet.metrics.job import Request, make_jobs
 from scorefleet.metrics.registry import DEFAULT_METRICS, parse_metric
 from scorefleet.options import RunOptions
 from scorefleet.results.result import Result
-from scorefleet.results.run_dir import RunDir
 from scorefleet.runtime.dispatch import Dispatch
 from scorefleet.runtime.executor import Executor, check_options, make_executor
 from scorefleet.runtime.progress import Progress
 
+if TYPE_CHECKING:
+    from scorefleet.results.run_dir import RunDir
+
 Metrics = str | Sequence[str | Metric] | None
+PathName = str | os.PathLike[str]
 
 
 class Scorer:
     """Scores many times with the same metrics, keeping models and workers warm between calls.
 
-    `options` are those of `RunOptions`. Close it, or use it in a `with` block, to free them early.
+    `metrics` add to those of `preset`, and `changes` set options of the preset's. With `remember`, workers keep small
+    encodings of the references for later calls. `options` are those of `RunOptions`.
+    Close it, or use it in a `with` block, to free its workers early.
     """
 
-    _remembers = True
-    """Whether workers keep small encodings of the references for later calls."""
+    def __init__(
+        self,
+        metrics: Metrics = None,
+        *,
+        preset: PathName | None = None,
+        changes: Sequence[str] = (),
+        remember: bool = True,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> None:
+        self.requests: list[Request] = []
+        self.cleaning: tuple[str, ...] = ()
+        self._reading: dict[str, Any] = {}
+        if preset is not None:
+            from scorefleet.presets.preset import load_preset
 
-    def __init__(self, metrics: Metrics = None, *, progress: Progress | None = None, **options: Any) -> None:
-        specs = DEFAULT_METRICS if metrics is None else [metrics] if isinstance(metrics, str) else metrics
-        self.metrics = [spec if isinstance(spec, Metric) else parse_metric(spec) for spec in specs]
-        if not self.metrics:
+            chosen = load_preset(preset, changes)
+            self.requests, self.cleaning, self._reading = chosen.requests, chosen.clean, chosen.read
+        elif changes:
+            raise InputError("--set changes a preset's metrics. Without --preset, put the options after -m NAME:.")
+        specs = (
+            [metrics] if isinstance(metrics, str) else DEFAULT_METRICS * (not preset) if metrics is None else metrics
+        )
+        self.requests += [Request(spec if isinstance(spec, Metric) else parse_metric(spec)) for spec in specs]
+        if not self.requests:
             raise InputError("The list of metrics is empty. Name one, or leave the list out for the defaults.")
-        self._options, self._progress = RunOptions(**options), progress or Progress()
+        self._options, self._remember, self._progress = RunOptions(**options), remember, progress or Progress()
         check_options(self._options)
         self._executor: Executor | None = None
         self._lock = threading.Lock()
@@ -50,7 +72,7 @@ class Scorer:
         references: Any = None,
         *,
         sources: Any = None,
-        out: str | os.PathLike[str] | None = None,
+        out: PathName | None = None,
         **options: Any,
     ) -> Result:
         """Inputs are paths, lists, or Arrow, pandas or Polars columns. `options` are those of `ReadOptions`.
@@ -58,33 +80,44 @@ class Scorer:
         A dict of predictions is several systems by name, and a list in place of a reference is that row's references.
         `out` is a run directory, which keeps the results and serves those that it already has.
         """
-        corpus = load_corpus(predictions, references, sources, ReadOptions(**options))
+        corpus = load_corpus(predictions, references, sources, self.read_options(**options))
         if out is None:
             return self.score_corpus(corpus)
-        run = RunDir(Path(out))
-        return self.score_corpus(corpus.renamed(run.free_names(corpus)), run)
+        from scorefleet.results.run_dir import RunDir
+
+        run = RunDir(out)
+        result = self.score_corpus(corpus.renamed(run.free_names(corpus)), run)
+        run.write(result)
+        return result
 
     __call__ = score
 
-    def score_corpus(self, corpus: Corpus, run: RunDir | None = None) -> Result:
-        # Every refusal comes before the first model is fetched or worker started.
-        settled = [metric.settle(corpus) for metric in self.metrics]
+    def read_options(self, **options: Any) -> ReadOptions:
+        """The preset's, and over them any that are given."""
+        return ReadOptions(**self._reading | options)
+
+    def score_corpus(self, corpus: Corpus, run: "RunDir | None" = None) -> Result:
+        cleaned = corpus
+        if self.cleaning:
+            from scorefleet.presets.cleaning import clean
+
+            cleaned = clean(corpus, self.cleaning)
+        # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
+        ready = [request.metric.settle(cleaned) for request in self.requests]
         if run:
             run.prepare()
-        settled = [metric.located() for metric in settled]
+        ready = [metric.located() for metric in ready]
         with self._lock:
             executor = self._started()
-            settled = [metric.on(executor.device_type()) if metric.neural else metric for metric in settled]
-            jobs = make_jobs(self.metrics, settled, corpus)
-            statistics = Dispatch(jobs, corpus, executor, run.store if run else None, self._progress).run()
-        result = Result(corpus, jobs, statistics)
-        if run:
-            run.write(result)
-        return result
+            ready = [metric.on(executor.device_type()) if metric.neural else metric for metric in ready]
+            jobs = make_jobs(self.requests, ready, cleaned)
+            statistics = Dispatch(jobs, cleaned, executor, run.store if run else None, self._progress).run()
+        return Result(corpus, jobs, statistics, cleaned.cleaning)
 
     def _started(self) -> Executor:
         if self._executor is None:
-            self._executor = make_executor(self._options, any(m.neural for m in self.metrics), self._remembers)
+            neural = any(request.metric.neural for request in self.requests)
+            self._executor = make_executor(self._options, neural, self._remember)
             self._finalizer = weakref.finalize(self, self._executor.close)
         return self._executor
 
@@ -100,9 +133,13 @@ class Scorer:
         self.close()
 
 
+def scorer_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes those that are for `Scorer` itself out of `options`."""
+    own = {"preset", "changes", "progress", *(option.name for option in fields(RunOptions))}
+    return {name: options.pop(name) for name in own & set(options)}
+
+
 def score(predictions: Any, references: Any = None, metrics: Metrics = None, **options: Any) -> Result:
     """Scores once. `options` are those of `Scorer` and of `Scorer.score`."""
-    own = {"progress", *(option.name for option in fields(RunOptions))}
-    with Scorer(metrics, **{name: options.pop(name) for name in own & set(options)}) as scorer:
-        scorer._remembers = False
+    with Scorer(metrics, remember=False, **scorer_options(options)) as scorer:
         return scorer.score(predictions, references, **options)

@@ -1,13 +1,10 @@
-"""Writing files that a reader sees whole or not at all, under names that stay in their folder."""
+"""Local files: where ours are cached, and writing one that a reader sees whole or not at all."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from scorefleet.columns import digest
 
 
 @contextmanager
@@ -25,11 +22,6 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def safe_path(name: str) -> str:
-    """A relative path for a system's name. Slashes make folders, and what a file system would act on is escaped."""
-
-    def escape(found: re.Match[str]) -> str:
-        return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogatepass"))
-
-    parts = [re.sub(r'^\.|[\x00-\x1f%<>:"\\|?*]', escape, part) or "%" for part in name.split("/")]
-    return "/".join(part if len(part.encode()) <= 200 else f"{part[:32]}%{digest(part)}" for part in parts)
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (folder if folder.is_absolute() else Path.home() / ".cache") / "scorefleet"

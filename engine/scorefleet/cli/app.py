@@ -5,14 +5,21 @@ import sys
 
 import typer
 
+from scorefleet.cli.compare import compare
+from scorefleet.cli.download import download
 from scorefleet.cli.metrics import metrics
+from scorefleet.cli.prepare import prepare
+from scorefleet.cli.report import report
 from scorefleet.cli.score import score
+from scorefleet.cli.sweep import sweep
+from scorefleet.cli.verify import verify
 from scorefleet.errors import InputError, ScorefleetError
 
 # Typer's own tracebacks can show local variables, and those hold patient reports.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (score, metrics):
+for command in (score, sweep, compare, report, verify, download, metrics):
     app.command()(command)
+app.add_typer(prepare, name="prepare")
 
 
 @app.callback()

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from scorefleet.metrics.registry import METRICS, accepted, metric_class, written
+from scorefleet.metrics.registry import accepted, all_metrics, metric_class, written
 
 
 def metrics(names: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None) -> None:
     """List the metrics and their options."""
-    for metric in [metric_class(name) for name in names or METRICS]:
+    for metric in [metric_class(name) for name in names or all_metrics()]:
         print(f"{metric.name}: {str(metric.__doc__).splitlines()[0]}")
         for option in metric.option_fields():
             default = getattr(metric, "default_tokenizer", None) if option.name == "tokenize" else option.default

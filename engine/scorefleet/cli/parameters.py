@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from enum import StrEnum
+from functools import wraps
 from typing import Annotated, Any
 
 import typer
@@ -30,21 +31,41 @@ ReferenceOption = Annotated[
     list[str] | None,
     typer.Option("--reference", "-r", metavar="FILE", help="Repeat it for several references a row."),
 ]
+PresetOption = Annotated[
+    str | None,
+    typer.Option("--preset", metavar="NAME_OR_FILE", help="iu-rr, r2gen, rexgradient, rexrank or a YAML file."),
+]
+ChangeOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="METRIC:KEY=VALUE,...", help="Set options of a preset's metric, such as its model."),
+]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN_DIR", help="A directory that `score` or `sweep` wrote.")]
+GroupOption = Annotated[
+    str | None, typer.Option("--group", metavar="COLUMN", help="Resample by this column, such as the patient.")
+]
+ByOption = Annotated[str | None, typer.Option("--by", metavar="COLUMN", help="Also score each value of this column.")]
+BaselineOption = Annotated[str | None, typer.Option("--baseline", metavar="SYSTEM", help="By default, the first.")]
 SourceOption = Annotated[str | None, typer.Option("--source", metavar="FILE", help="Sources, for COMET.")]
 
 
 def with_options(*groups: type) -> Callable[[Command], Command]:
-    """Gives a command's `**options` a flag for each field of these dataclasses."""
+    """Gives a command's `**options` a flag for each field of these dataclasses. It gets those that were changed."""
 
     def decorate(command: Command) -> Command:
-        signature = inspect.signature(command)
+        signature, defaults = inspect.signature(command), {}
         *parameters, _ = signature.parameters.values()
         for option in (option for group in groups for option in fields(group)):
             flag: Any = typer.Option("--" + option.name.replace("_", "-"), **option.metadata)
             details = {"default": option.default, "annotation": Annotated[option.type, flag]}
             parameters.append(inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, **details))
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return command
+            defaults[option.name] = option.default
+
+        @wraps(command)
+        def with_flags(**given: Any) -> None:
+            command(**{name: value for name, value in given.items() if value != defaults.get(name, MISSING)})
+
+        with_flags.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return with_flags
 
     return decorate

@@ -1,37 +1,38 @@
 """`scorefleet score`."""
 
 import logging
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from scorefleet.cli.parameters import Format, FormatOption, MetricOption, ReferenceOption, SourceOption, with_options
+from scorefleet.cli import parameters as p
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.options import RunOptions
+from scorefleet.results.formats import counts_line, render_scores
 
 log = logging.getLogger(__name__)
 
 
-@with_options(ReadOptions, RunOptions)
+@p.with_options(ReadOptions, RunOptions)
 def score(
     predictions: Annotated[list[str], typer.Argument(help="A file for each system.")],
-    references: ReferenceOption = None,
-    metrics: MetricOption = None,
-    out: Annotated[Path | None, typer.Option("--out", "-o", metavar="RUN_DIR", help="Keep and reuse results.")] = None,
-    form: FormatOption = Format.table,
-    source: SourceOption = None,
+    references: p.ReferenceOption = None,
+    metrics: p.MetricOption = None,
+    preset: p.PresetOption = None,
+    changes: p.ChangeOption = None,
+    out: Annotated[str | None, typer.Option("--out", "-o", metavar="RUN_DIR", help="Keep and reuse results.")] = None,
+    form: p.FormatOption = p.Format.table,
+    source: p.SourceOption = None,
     **options: Any,
 ) -> None:
     """Score predictions against references. The default metrics are bleu, rouge and chrf."""
     from scorefleet import api
     from scorefleet.cli.progress import ProgressBars
-    from scorefleet.results.formats import printable, render_scores
 
     files = list(map(Location, predictions)), list(map(Location, references)) if references else None
+    options |= {"preset": preset, "changes": changes or (), "sources": source and Location(source), "out": out}
     with ProgressBars() as bars:
-        result = api.score(*files, metrics or None, sources=source, out=out, progress=bars, **options)
+        result = api.score(*files, metrics or None, progress=bars, **options)
     for system in result.systems:
-        counts = ", ".join(f"{what} {count:,}" for what, count in result.counts(system).items())
-        log.info("%s: rows %s, %s", printable(system), f"{len(result.corpus):,}", counts)
-    print(render_scores(result.summary.to_pylist(), result.headlines, form), end="")
+        log.info("%s", counts_line(system, len(result.corpus), result.counts(system)))
+    print(render_scores(result.records, result.headlines, form), end="")

@@ -24,6 +24,8 @@ class Corpus:
     """For each system, the files and options that give its rows again, as the manifest records them."""
     metadata: dict[str, str] = field(default_factory=dict)
     """The key-value metadata of the references' Parquet or Arrow file."""
+    cleaning: tuple[str, ...] = ()
+    """The steps that the texts have been through."""
 
     def __len__(self) -> int:
         return len(self.references)

@@ -64,6 +64,10 @@ class Metric(ABC):
         """What must be learnt from all the references before they are sharded."""
         return {}
 
+    @property
+    def score_names(self) -> list[str]:
+        return [self.name]
+
     @abstractmethod
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         """[rows, any fixed width] numbers. A row's depend on no other row."""
@@ -88,10 +92,6 @@ class Metric(ABC):
 @dataclass(frozen=True)
 class MeanMetric(Metric):
     """A metric whose first statistics are its row scores, and whose corpus scores are their means."""
-
-    @property
-    @abstractmethod
-    def score_names(self) -> list[str]: ...
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
         return {name: sums[:, column] / rows for column, name in enumerate(self.score_names)}

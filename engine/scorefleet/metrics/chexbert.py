@@ -53,6 +53,10 @@ class Chexbert(NeuralMetric):
     encoder: str = "google-bert/bert-base-uncased"
     uncertain: Literal["positive", "negative"] = "positive"
 
+    @property
+    def score_names(self) -> list[str]:
+        return list(self.scores(np.zeros((1, _THEIR_LABELS.stop + len(_MEANS))), np.ones(1)))
+
     def settle(self, corpus: Corpus) -> Self:
         require_one_reference(self, corpus)
         return self

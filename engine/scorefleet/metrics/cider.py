@@ -23,10 +23,6 @@ class Cider(WordMetric, MeanMetric):
 
     name = "cider"
 
-    @property
-    def score_names(self) -> list[str]:
-        return [self.name]
-
     def fit(self, corpus: Corpus) -> Fitted:
         if len(corpus) == 1:
             log.warning(

@@ -19,6 +19,10 @@ class CocoBleu(WordMetric):
 
     name = "coco-bleu"
 
+    @property
+    def score_names(self) -> list[str]:
+        return [f"coco-bleu-{order}" for order in range(1, 5)]
+
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         return bleu_counts(self, batch, 4)
 
@@ -29,5 +33,5 @@ class CocoBleu(WordMetric):
         scores, product = {}, 1.0
         for order, (matches, totals) in enumerate(zip(counts.matches, counts.totals, strict=True), 1):
             product = product * ((matches + TOP) / (totals + BOTTOM))
-            scores[f"coco-bleu-{order}"] = product ** (1 / order) * penalty
+            scores[self.score_names[order - 1]] = product ** (1 / order) * penalty
         return scores

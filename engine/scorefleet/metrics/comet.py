@@ -37,10 +37,6 @@ class Comet(NeuralMetric, MeanMetric):
     source: Literal["column", "reference", "empty"] | None = None
 
     @property
-    def score_names(self) -> list[str]:
-        return ["comet"]
-
-    @property
     def reads_sources(self) -> bool:
         return self.source == "column"
 

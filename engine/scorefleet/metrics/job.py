@@ -1,13 +1,14 @@
 """A metric made ready for one corpus: settled, signed, fitted, and with a name for each of its scores."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from scorefleet.columns import digest
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, Metric
+from scorefleet.metrics.base import Fitted, Metric, Scores
 from scorefleet.metrics.registry import written
 
 
@@ -20,24 +21,56 @@ class Shown(NamedTuple):
     headline: bool = True
 
 
+class Request(NamedTuple):
+    """A metric as it was asked for: by name, or by a preset, which has labels for its scores."""
+
+    metric: Metric
+    labels: tuple[Shown, ...] = ()
+
+
+def labelled(shown: Iterable[Shown], scores: Scores) -> Scores:
+    return {label: scores[score] if scale == 1 else scores[score] * scale for label, score, scale, _ in shown}
+
+
 @dataclass(frozen=True)
 class Job:
     metric: Metric
-    definition: str
-    """The metric, its version, its options and its model."""
     signature: str
-    """The definition, and a hash of the texts that predictions are measured against."""
+    """The metric's definition, and what the predictions were measured against."""
     fitted: Fitted
+    labels: tuple[Shown, ...]
+    by_name: bool
+    """Whether it was asked for outside a preset, so that its scores are shown under their own names."""
     suffix: str
     """Tells this metric's scores from those of the same metric with other options."""
 
     @cached_property
     def key(self) -> str:
         """All that a stored result depends on, besides its texts."""
-        return digest(self.definition, *(part for item in sorted(self.fitted.items()) for part in item))
+        return digest(definition(self.metric), *(part for item in sorted(self.fitted.items()) for part in item))
 
-    def shown(self, names: list[str]) -> list[Shown]:
-        return [Shown(name + self.suffix, name, headline=self.metric.is_headline(name)) for name in names]
+    def shown(self, names: Iterable[str]) -> list[Shown]:
+        names = list(names)
+        taken = set() if self.by_name else {label.score for label in self.labels}
+        own = [
+            Shown(n + self.suffix, n, 1.0, self.by_name and self.metric.is_headline(n)) for n in names if n not in taken
+        ]
+        return [label for label in self.labels if label.score in names] + own
+
+    def labelled(self, scores: Scores) -> Scores:
+        return labelled(self.shown(scores), scores)
+
+
+def definition(metric: Metric) -> str:
+    """The metric, its version, its options and its model."""
+    settings = [f"{key}={written(value)}" for key, value in metric.identity().items() if value is not None]
+    return "|".join([metric.name, f"v{metric.version}", *settings])
+
+
+def signature(metric: Metric, corpus: Corpus) -> str:
+    cleaning = [f"clean={'+'.join(corpus.cleaning)}"] if corpus.cleaning else []
+    sources = [f"sources={digest(corpus.sources)[:16]}"] if metric.reads_sources else []
+    return "|".join([definition(metric), *cleaning, f"references={corpus.references_digest[:16]}", *sources])
 
 
 def _suffix(metric: Metric) -> str:
@@ -45,16 +78,14 @@ def _suffix(metric: Metric) -> str:
     return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen) if chosen else ""
 
 
-def make_jobs(asked: list[Metric], settled: list[Metric], corpus: Corpus) -> list[Job]:
-    """`settled` holds the `asked` metrics with their defaults filled in. Those that come out equal make one job."""
-    distinct = dict(zip(settled[::-1], asked[::-1], strict=True))
-    names, jobs = Counter(metric.name for metric in distinct), []
-    for metric in dict.fromkeys(settled):
-        settings = [f"{key}={written(value)}" for key, value in metric.identity().items() if value is not None]
-        definition = "|".join([metric.name, f"v{metric.version}", *settings])
-        signature = f"{definition}|references={corpus.references_digest[:16]}"
-        if metric.reads_sources:
-            signature += f"|sources={digest(corpus.sources)[:16]}"
-        suffix = _suffix(distinct[metric]) if names[metric.name] > 1 else ""
-        jobs.append(Job(metric, definition, signature, metric.fit(corpus), suffix))
+def make_jobs(requests: list[Request], ready: list[Metric], corpus: Corpus) -> list[Job]:
+    """`ready` holds the requests' metrics with their defaults filled in. Those that come out equal make one job."""
+    alike: dict[str, tuple[Metric, list[Request]]] = {}
+    for request, metric in zip(requests, ready, strict=True):
+        alike.setdefault(signature(metric, corpus), (metric, []))[1].append(request)
+    names, jobs = Counter(metric.name for metric, _ in alike.values()), []
+    for signed, (metric, asked) in alike.items():
+        labels, by_name = sum((request.labels for request in asked), ()), not all(r.labels for r in asked)
+        suffix = (_suffix(asked[0].metric) or ("" if by_name else ":preset")) if names[metric.name] > 1 else ""
+        jobs.append(Job(metric, signed, metric.fit(corpus), labels, by_name, suffix))
     return jobs

@@ -39,10 +39,6 @@ class NltkMeteor(WordMetric, MeanMetric):
     beta: float = within(3.0, 0, 1000)
     gamma: float = within(0.5, 0, 1)
 
-    @property
-    def score_names(self) -> list[str]:
-        return [self.name]
-
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         tokens, vocabulary = batch.shared(words, self.tokenize, self.lowercase)
         pairs = batch.pair_predictions, batch.references

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import texts_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, MeanMetric, Scores
+from scorefleet.metrics.base import Fitted, Scores
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.bertscore import BertScore
 from scorefleet.metrics.chexbert import Chexbert, sembscores
@@ -39,7 +39,7 @@ def combine(parts: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class RadCliQ(NeuralMetric, MeanMetric):
+class RadCliQ(NeuralMetric):
     """RadCliQ-v1, where lower is better, with its inverse and its four parts."""
 
     name = "radcliq"
@@ -57,11 +57,11 @@ class RadCliQ(NeuralMetric, MeanMetric):
 
     @property
     def score_names(self) -> list[str]:
-        return ["radcliq-v1", *_PARTS]
+        return ["radcliq-v1", *_PARTS, "radcliq-v1-inverse"]
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
-        scores = super().scores(sums, rows)
-        return {"radcliq-v1": scores["radcliq-v1"], "radcliq-v1-inverse": 1 / scores["radcliq-v1"]} | scores
+        means = sums[:, :5].T / rows
+        return dict(zip(self.score_names, [*means, 1 / means[0]], strict=True))
 
     def is_headline(self, score: str) -> bool:
         return score not in _PARTS

@@ -41,14 +41,28 @@ def metric_class(name: str) -> "type[Metric]":
             "METEOR has two definitions, and one gives about twice the other. Use coco-meteor (METEOR 1.5) to match "
             "radiology and captioning papers, or nltk-meteor to match nltk and Hugging Face's evaluate."
         )
-    if name not in METRICS:
-        close = difflib.get_close_matches(name.lower(), METRICS, 1)
+    if not (place := METRICS.get(name) or all_metrics().get(name)):
+        close = difflib.get_close_matches(name.lower(), all_metrics(), 1)
         guess = f" Did you mean {close[0]}?" if close else ""
-        raise InputError(f"There is no metric {name!r}.{guess} The metrics are {', '.join(METRICS)}.")
-    return resolve_name(METRICS[name])
+        raise InputError(f"There is no metric {name!r}.{guess} The metrics are {', '.join(all_metrics())}.")
+    return resolve_name(place)
+
+
+def all_metrics() -> dict[str, str]:
+    """Ours, and those that installed packages offer under the entry point `scorefleet.metrics`."""
+    from importlib.metadata import entry_points
+
+    return METRICS | {
+        entry.name: entry.value for entry in entry_points(group="scorefleet.metrics") if entry.name not in METRICS
+    }
 
 
 def parse_metric(spec: str) -> "Metric":
+    metric, options = parse_options(spec)
+    return metric(**options)
+
+
+def parse_options(spec: str) -> "tuple[type[Metric], dict[str, Any]]":
     name, _, rest = spec.strip().partition(":")
     metric = metric_class(name)
     known, options = {option.name: option for option in metric.option_fields()}, {}
@@ -64,7 +78,7 @@ def parse_metric(spec: str) -> "Metric":
             options[key] = _value(known[key], text if equals else "")
         except ValueError:
             raise InputError(f"{name}: write {key}=VALUE, with {accepted(known[key])}, not {text!r}.") from None
-    return metric(**options)
+    return metric, options
 
 
 def _type_of(option: Field[Any]) -> Any:

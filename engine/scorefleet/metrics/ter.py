@@ -23,6 +23,7 @@ class Ter(Metric):
     """sacrebleu's TER: edits for each 100 words of reference. Lower is better."""
 
     name = "ter"
+    lower_is_better = ("ter",)
 
     normalized: bool = False
     no_punct: bool = False

@@ -1,5 +1,6 @@
 """The bootstrap at any size: rows are summed into a fixed number of buckets, and buckets are resampled."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -18,6 +19,17 @@ def assign(rows: int, ids: pa.Array | None) -> np.ndarray:
     if rows <= BUCKETS:
         return np.arange(rows)
     mixed = np.arange(rows, dtype=np.uint64) if ids is None else hash_texts(texts_of(ids))
+    return _spread(mixed)
+
+
+def assign_groups(groups: pa.Array) -> np.ndarray:
+    """Each row's bucket, by a hash of its group. With few groups, each is a bucket."""
+    hashes = hash_texts(texts_of(groups))
+    distinct, numbers = np.unique(hashes, return_inverse=True)
+    return numbers if len(distinct) <= BUCKETS else _spread(hashes)
+
+
+def _spread(mixed: np.ndarray) -> np.ndarray:
     for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(multiplier)
     return ((mixed >> np.uint64(32)) % np.uint64(BUCKETS)).astype(np.int64)
@@ -28,11 +40,21 @@ def sum_by(buckets: np.ndarray, statistics: np.ndarray) -> np.ndarray:
     return np.column_stack([np.bincount(buckets, column) for column in statistics.T])
 
 
+def draw(buckets: int, rounds: int) -> Iterator[np.ndarray]:
+    """Rounds of [RESAMPLES, buckets]: how often each resample draws each bucket. They are the same on every call."""
+    generator = np.random.default_rng(SEED)
+    for _ in range(rounds):
+        weights = np.empty((RESAMPLES, buckets))
+        for weight, drawn in zip(weights, generator.integers(buckets, size=weights.shape, dtype=np.int32), strict=True):
+            weight[:] = np.bincount(drawn, minlength=buckets)
+        yield weights
+
+
 @lru_cache(4)
-def resamples(buckets: int, count: int = RESAMPLES) -> np.ndarray:
-    """[count, buckets]: how often each resample draws each bucket. Every system gets the same, so they are paired."""
-    draws = np.random.default_rng(SEED).integers(buckets, size=(count, buckets), dtype=np.int32)
-    weights = np.empty((count, buckets))
-    for weight, drawn in zip(weights, draws, strict=True):
-        weight[:] = np.bincount(drawn, minlength=buckets)
-    return weights
+def resamples(buckets: int) -> np.ndarray:
+    return next(draw(buckets, 1))
+
+
+def interval(drawn: np.ndarray) -> np.ndarray:
+    """[2, ...]: the middle 95% along the last axis."""
+    return np.quantile(drawn, [0.025, 0.975], axis=-1)

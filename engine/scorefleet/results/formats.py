@@ -85,3 +85,37 @@ def render_scores(records: list[dict[str, Any]], headlines: list[str], form: str
         *([system, *(values.get((system, h), "") for h in headlines)] for system in systems),
     ]
     return to_markdown(grid) if form == "markdown" else to_latex(grid)
+
+
+def count(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
+
+
+def counts_line(system: str, rows: int, counts: dict[str, float]) -> str:
+    return f"{printable(system)}: rows {rows:,}, " + ", ".join(f"{what} {count(n)}" for what, n in counts.items())
+
+
+def comparison_cells(record: dict[str, Any]) -> dict[str, str]:
+    is_baseline, p = record["system"] == record["baseline"], record["p_value"]
+    return {
+        "value": number(record["value"]),
+        "difference": "baseline" if is_baseline else f"{record['difference']:+.4f}",
+        "95% interval": "" if is_baseline else f"{record['difference_low']:+.4f} to {record['difference_high']:+.4f}",
+        "p": "" if is_baseline else number(p),
+        "standing": "best" if record["rank"] == 1 else "could be best" if record["could_be_best"] else "",
+    }
+
+
+def slice_name(value: str | None) -> str:
+    return "(all)" if value is None else value or "(blank)"
+
+
+def render_comparison(records: list[dict[str, Any]], form: str) -> str:
+    if form in ("json", "csv"):
+        return to_json(records) if form == "json" else to_csv(records)
+    sliced = "slice" in records[0]
+    grid = [[*["slice"] * sliced, "score", "system", *comparison_cells(records[0])]]
+    for record in records:
+        names = [*[slice_name(record.get("slice"))] * sliced, record["score"], record["system"]]
+        grid.append([*names, *comparison_cells(record).values()])
+    return {"table": to_table, "markdown": to_markdown, "latex": to_latex}[form](grid, 2 + sliced)

@@ -14,10 +14,10 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.names import shown_id
 from scorefleet.metrics.job import Job
 from scorefleet.results.statistics import Statistics
-from scorefleet.results.store import Store
+from scorefleet.results.store import Keys, Store, shards_of
 from scorefleet.runtime.executor import Executor, WorkerLost
 from scorefleet.runtime.progress import Progress
-from scorefleet.runtime.tasks import Keys, Task, plan, shards_of
+from scorefleet.runtime.tasks import Task, plan
 from scorefleet.runtime.worker import Outcome
 
 _MOST_LOSSES = 3
@@ -29,6 +29,8 @@ class Dispatch:
         self, jobs: list[Job], corpus: Corpus, executor: Executor, store: Store | None, progress: Progress
     ) -> None:
         self._jobs, self._corpus, self._executor, self._store, self._progress = jobs, corpus, executor, store, progress
+        if store:
+            store.refresh()
         self._keys, self._statistics = Keys(corpus), Statistics(len(corpus))
         self._queues = [self._tasks(neural) for neural in sorted({job.metric.neural for job in jobs}, reverse=True)]
         self._running: dict[Future[Outcome], Task] = {}
@@ -41,21 +43,25 @@ class Dispatch:
         try:
             while self._running or any(self._queues):
                 for queue in self._queues:
-                    while queue and executor.has_room(queue[0]):
-                        task = queue.popleft()
-                        table = task.table(self._corpus, any(jobs[n].metric.reads_sources for n in task.jobs))
-                        self._running[executor.submit(task, work(task.jobs), table, partial(self._advance, task))] = (
-                            task
-                        )
+                    while queue:
+                        task = queue[0]
+                        table = partial(task.table, self._corpus, any(jobs[n].metric.reads_sources for n in task.jobs))
+                        future = executor.offer(task, len(queue), work(task.jobs), table, partial(self._advance, task))
+                        if future is None:
+                            break
+                        self._running[future] = queue.popleft()
                 if not self._running:
                     time.sleep(_POLL_SECONDS)
                 for future in wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
                     self._collect(future)
         finally:
             self._stopped.set()
+            executor.rest()
             for future in list(self._running):
                 if not future.cancel() and future.done() and not future.exception():
                     self._collect(future)
+            if self._store:
+                self._store.flush()
         if self._given_up:
             raise ScorefleetError(self._losses())
         return self._statistics
@@ -66,7 +72,7 @@ class Dispatch:
         for shard in shards_of(range(len(self._corpus)), neural):
             for system in self._corpus.systems:
                 for number in numbers:
-                    stored = self._store.get(self._keys.of(self._jobs[number], system, shard)) if self._store else None
+                    stored = self._store.get(self._key(self._jobs[number], system, shard)) if self._store else None
                     if stored is None:
                         missing[shard][system].append(number)
                     else:
@@ -74,6 +80,9 @@ class Dispatch:
         tasks = deque(plan(missing, neural, neural and self._executor.device_type() != "cpu"))
         self._progress.expect(neural, [self._jobs[number].metric.name for number in numbers], tasks)
         return tasks
+
+    def _key(self, job: Job, system: str, shard: range) -> str:
+        return self._keys.of(job.key, job.metric.reads_sources, system, shard)
 
     def _advance(self, task: Task, share: float) -> None:
         if self._stopped.is_set():
@@ -99,12 +108,13 @@ class Dispatch:
                 self._statistics.put(number, system, task.rows, block)
                 for shard in task.shards() if self._store else []:
                     rows = block[shard.start - task.rows.start : shard.stop - task.rows.start]
-                    self._store.put(self._keys.of(job, system, shard), rows)  # type: ignore[union-attr]
+                    self._store.put(self._key(job, system, shard), rows)  # type: ignore[union-attr]
         self._progress.finish(task)
 
     def _named(self, task: Task) -> str:
         rows, ids = task.rows, self._corpus.ids
-        span = "" if ids is None else f" (ids {shown_id(ids[rows[0]].as_py())} to {shown_id(ids[rows[-1]].as_py())})"
+        ends = [None] if ids is None else [shown_id(ids[row].as_py()) for row in (rows[0], rows[-1])]
+        span = f" (ids {ends[0]} to {ends[1]})" if all(ends) else ""
         return f"rows {rows.start + 1} to {rows.stop}{span} of {', '.join(task.systems)}"
 
     def _losses(self) -> str:

@@ -11,12 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from scorefleet.errors import InputError
-from scorefleet.metrics.base import Fitted, Metric
 from scorefleet.options import RunOptions
 from scorefleet.runtime.tasks import Task
-from scorefleet.runtime.worker import GPU_THREADS, Outcome, Worker
+from scorefleet.runtime.worker import GPU_THREADS, Outcome, Work, Worker
 
-Work = list[tuple[Metric, Fitted]]
+_INLINE_PAIRS = 1024  # Fewer are scored sooner than a thread is woken.
 
 
 class WorkerLost(Exception):
@@ -33,11 +32,13 @@ class Executor(ABC):
         return work
 
     @abstractmethod
-    def has_room(self, task: Task) -> bool: ...
+    def offer(
+        self, task: Task, backlog: int, work: Any, table: Callable[[], pa.Table], advance: Callable[[float], None]
+    ) -> Future[Outcome] | None:
+        """Starts the task, the first of `backlog`, if there is room. Where it can, it tells `advance` its progress."""
 
-    @abstractmethod
-    def submit(self, task: Task, work: Any, table: pa.Table, advance: Callable[[float], None]) -> Future[Outcome]:
-        """Starts a task that there is room for. An executor that can reports its progress to `advance`."""
+    def rest(self) -> None:  # noqa: B027
+        """There is no work for now."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -63,16 +64,21 @@ class Threads(Executor):
     def _threads(self, neural: bool) -> int:
         return (1 if self.device_type() == "cpu" else GPU_THREADS) if neural else self._cores
 
-    def has_room(self, task: Task) -> bool:
-        self._running[task.neural] = {future for future in self._running[task.neural] if not future.done()}
-        return len(self._running[task.neural]) < 2 * self._threads(task.neural)
-
-    def submit(self, task: Task, work: Any, table: pa.Table, advance: Callable[[float], None]) -> Future[Outcome]:
+    def offer(
+        self, task: Task, backlog: int, work: Any, table: Callable[[], pa.Table], advance: Callable[[float], None]
+    ) -> Future[Outcome] | None:
+        running = self._running[task.neural] = {future for future in self._running[task.neural] if not future.done()}
+        if len(running) >= 2 * self._threads(task.neural):
+            return None
+        future: Future[Outcome] = Future()
+        if backlog == 1 and not task.neural and task.pairs <= _INLINE_PAIRS:
+            future.set_result(Worker().run(work, table(), advance))
+            return future
         if task.neural not in self._pools:
             self._pools[task.neural] = ThreadPoolExecutor(self._threads(task.neural), "scorefleet")
         worker = self._neural_worker if task.neural else Worker()
-        future = self._pools[task.neural].submit(worker.run, work, table, advance)
-        self._running[task.neural].add(future)
+        future = self._pools[task.neural].submit(worker.run, work, table(), advance)
+        running.add(future)
         return future
 
     def close(self) -> None:

@@ -6,13 +6,9 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from scorefleet.columns import digest
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.job import Job
+from scorefleet.results.store import shards_of
 
-# Both sizes are part of the run directory's format: other boundaries would miss every stored result.
-# A neural shard is small because it is what an interruption costs, and on a CPU that is minutes.
-LEXICAL_SHARD_ROWS, NEURAL_SHARD_ROWS = 8192, 256
 # Lexical workers hold the tokens of all a task's systems. Neural ones stream them, and gain from taking all at once.
 _MOST_LEXICAL_SYSTEMS = 8
 _GPU_TASK_PAIRS = 4096
@@ -45,29 +41,6 @@ class Task:
         columns = {"reference": corpus.references} | ({"source": corpus.sources} if sources else {})
         columns |= {str(place): corpus.systems[system] for place, system in enumerate(self.systems)}
         return pa.table(columns).slice(self.rows.start, len(self.rows))
-
-
-def shards_of(rows: range, neural: bool) -> list[range]:
-    size = NEURAL_SHARD_ROWS if neural else LEXICAL_SHARD_ROWS
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-class Keys:
-    """The address of each result: a hash of the job and of the texts that it reads on the shard."""
-
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
-        self._digests: dict[tuple[int, range], str] = {}
-
-    def of(self, job: Job, system: str, shard: range) -> str:
-        columns = [self._corpus.references, self._corpus.systems[system]]
-        columns += [self._corpus.sources] if job.metric.reads_sources else []
-        return digest(job.key, *(self._digest(column, shard) for column in columns))
-
-    def _digest(self, column: pa.Array, shard: range) -> str:
-        if (key := (id(column), shard)) not in self._digests:
-            self._digests[key] = digest(column[shard.start : shard.stop])
-        return self._digests[key]
 
 
 def plan(missing: dict[range, dict[str, list[int]]], neural: bool, on_gpu: bool) -> Iterator[Task]:

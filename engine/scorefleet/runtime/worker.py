@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import matrix_column
@@ -15,6 +16,13 @@ if TYPE_CHECKING:
 
 # While the GPU runs one thread's task, a second tokenises the next and a third finishes the last.
 GPU_THREADS = 3
+
+# Freeing one large block makes glibc keep smaller ones for reuse. Otherwise it hands a batch's scratch arrays back to
+# the system each time, and faulting them in again costs up to a fifth of a lexical metric's time.
+np.empty(31 << 20, np.uint8)
+
+
+Work = list[tuple[Metric, Fitted]]
 
 
 class Outcome(NamedTuple):
@@ -36,9 +44,7 @@ class Worker:
     def device_type(self) -> str:
         return self._device.type if self._device else "cpu"
 
-    def run(
-        self, work: list[tuple[Metric, Fitted]], table: pa.Table, advance: Callable[[float], None] = lambda share: None
-    ) -> Outcome:
+    def run(self, work: Work, table: pa.Table, advance: Callable[[float], None] = lambda share: None) -> Outcome:
         columns = {name: table[name].chunk(0) for name in table.column_names}
         references, sources = columns.pop("reference"), columns.pop("source", None)
         began = time.time()

@@ -1,7 +1,6 @@
 """The compiled tables as one file, which the first process to need it builds and every process maps."""
 
 import logging
-import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from filelock import FileLock
 
 from scorefleet.columns import digest, file_digest
 from scorefleet.errors import InputError
-from scorefleet.files import replacing
+from scorefleet.files import cache_folder, replacing
 from scorefleet.metrics.meteor15.tables import Arrays, Sources, compiled
 
 FORMAT = 1
@@ -27,10 +26,7 @@ def sources_digest(sources: Sources) -> str:
 
 
 def cache_path(sources: Sources) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    if not folder.is_absolute():
-        folder = Path.home() / ".cache"
-    return folder / "scorefleet" / f"meteor15-v{FORMAT}-{sources_digest(sources)}.arrow"
+    return cache_folder() / f"meteor15-v{FORMAT}-{sources_digest(sources)}.arrow"
 
 
 def _mapped(path: Path) -> Arrays:

@@ -1,0 +1,23 @@
+"""`scorefleet compare`."""
+
+from typing import Annotated
+
+import typer
+
+from scorefleet.cli import parameters as p
+from scorefleet.results.formats import render_comparison
+
+
+def compare(
+    run_dir: p.RunArgument,
+    baseline: p.BaselineOption = None,
+    scores: Annotated[list[str] | None, typer.Option("--score", help="Repeatable. By default, the main ones.")] = None,
+    group: p.GroupOption = None,
+    by: p.ByOption = None,
+    form: Annotated[p.Format, typer.Option("--format")] = p.Format.table,
+) -> None:
+    """Test each system against a baseline, and say which cannot be told from the best."""
+    from scorefleet.results import comparison
+    from scorefleet.results.run_dir import RunDir
+
+    print(render_comparison(comparison.compare(RunDir(run_dir), baseline, scores or (), group, by), form), end="")

@@ -1,0 +1,95 @@
+"""`scorefleet sweep`."""
+
+import logging
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from scorefleet.cli import parameters as p
+from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.inputs.options import ReadOptions
+from scorefleet.options import RunOptions
+from scorefleet.results.formats import printable, render_scores
+
+if TYPE_CHECKING:
+    from scorefleet.results.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+
+@p.with_options(ReadOptions, RunOptions)
+def sweep(
+    checkpoints: Annotated[str, typer.Argument(metavar="FOLDER_OR_GLOB", help="Put a glob in quotes.")],
+    out: Annotated[str, typer.Option("--out", "-o", metavar="RUN_DIR", help="Keeps the scores between passes.")],
+    references: p.ReferenceOption = None,
+    metrics: p.MetricOption = None,
+    preset: p.PresetOption = None,
+    changes: p.ChangeOption = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep models warm and score files as they appear.")] = False,
+    interval: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Between the passes of --watch.")] = 5,
+    best: Annotated[str | None, typer.Option(metavar="SCORE", help="Print only the best checkpoint's name.")] = None,
+    tensorboard: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write TensorBoard events.")] = None,
+    form: p.FormatOption = p.Format.table,
+    source: p.SourceOption = None,
+    **options: Any,
+) -> None:
+    """Score the checkpoints that are new or changed. Exits 2 if any is broken, after scoring the others."""
+    from filelock import Timeout
+
+    from scorefleet.api import Scorer, scorer_options
+    from scorefleet.cli.progress import ProgressBars
+    from scorefleet.results.run_dir import RunDir
+    from scorefleet.sweep import tensorboard as board
+    from scorefleet.sweep.passes import Sweep
+
+    bars, run = ProgressBars(), RunDir(out)
+    scorer = Scorer(metrics or None, preset=preset, changes=changes or (), progress=bars, **scorer_options(options))
+    scores = [
+        name
+        for request in scorer.requests
+        for name in (*request.metric.score_names, *(s.label for s in request.labels))
+    ]
+    if best and best.partition(":")[0] not in scores and best not in scores:
+        raise InputError(f"--best {best} is not among the scores. They are {', '.join(scores)}.")
+    if tensorboard:
+        board.check_installed()
+    passes, first = Sweep(checkpoints, references or [], source, scorer, run, scorer.read_options(**options)), True
+    run.prepare()
+    try:
+        with run.folder.lock(".sweep.lock", timeout=0), scorer, bars:
+            while first or watch:
+                time.sleep(0 if first else interval)
+                if passes.step() or first:
+                    manifest = run.manifest()
+                    if tensorboard:
+                        board.log_scores(manifest, tensorboard)
+                    _show(manifest, checkpoints, list(passes.present), best, form)
+                first = False
+    except Timeout:
+        raise ScorefleetError(f"Another sweep is writing to {run.folder}. This one has done nothing.") from None
+    if manifest.broken:
+        raise InputError(
+            f"{len(manifest.broken)} checkpoint(s) could not be scored. Each is tried again when it changes."
+        )
+
+
+def _show(manifest: "Manifest", pattern: str, present: list[str], best: str | None, form: p.Format) -> None:
+    from scorefleet.results.ranking import best_system
+
+    for name, mark in manifest.broken.items():
+        kept = " Its earlier scores are kept." if name in manifest.systems else ""
+        log.warning("%s is broken: %s%s", printable(name), mark["error"], kept)
+    if not manifest.systems:
+        log.warning(
+            "No checkpoint in %s has been scored yet.", pattern.partition("?")[0] if "://" in pattern else pattern
+        )
+        print("[]\n" if form == p.Format.json and not best else "", end="", flush=True)
+    elif best is None:
+        print(render_scores(manifest.records(), manifest.headlines(), form), end="", flush=True)
+    elif (name := best_system(manifest, best, present)) and form in (p.Format.json, p.Format.csv):
+        records = [record for record in manifest.records() if (record["system"], record["score"]) == (name, best)]
+        print(render_scores(records, [best], form), end="", flush=True)
+    else:
+        print(printable(name), flush=True)

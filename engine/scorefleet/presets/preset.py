@@ -1,0 +1,99 @@
+"""Reads a preset: how files are read, how text is cleaned, the metrics, and the labels of their scores."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from scorefleet.errors import InputError
+from scorefleet.inputs.options import ReadOptions
+from scorefleet.metrics.job import Request, Shown
+from scorefleet.metrics.registry import parse_metric, parse_options
+from scorefleet.presets.cleaning import STEPS
+
+
+@dataclass(frozen=True)
+class Preset:
+    read: dict[str, Any]
+    clean: tuple[str, ...]
+    requests: list[Request]
+
+
+def names() -> list[str]:
+    return sorted(
+        file.name.removesuffix(".yaml") for file in files(__package__).iterdir() if file.name.endswith(".yaml")
+    )
+
+
+def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Preset:
+    """Each of `changes` is `METRIC:key=value,...`, and sets those options of the preset's metric."""
+    name = os.fspath(name)
+    try:
+        described = yaml.safe_load(
+            (files(__package__) / f"{name}.yaml" if name in names() else Path(name)).read_bytes()
+        )
+    except OSError:
+        raise InputError(f"There is no preset {name!r}. Give one of {', '.join(names())}, or a YAML file.") from None
+    except yaml.YAMLError as error:
+        line = f", line {mark.line + 1}," if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"{name}{line} is not valid YAML. See docs/presets.md for an example.") from None
+    try:
+        preset = _checked(described)
+    except InputError as error:
+        raise InputError(f"In the preset {name}: {error}") from None
+    for change in changes:
+        kind, options = parse_options(change)
+        if not (places := [n for n, request in enumerate(preset.requests) if type(request.metric) is kind]):
+            has = ", ".join(dict.fromkeys(request.metric.name for request in preset.requests))
+            raise InputError(f"--set names {kind.name}, and the preset's metrics are {has}. Add others with -m.")
+        for place in places:
+            preset.requests[place] = _request(
+                replace(preset.requests[place].metric, **options), preset.requests[place].labels
+            )
+    return preset
+
+
+def _mapping(value: Any, what: str, keys: Sequence[str]) -> dict[str, Any]:
+    if not isinstance(value, dict) or not set(value) <= set(keys):
+        raise InputError(f"{what} must be a mapping with any of these keys: {', '.join(keys)}.")
+    return value
+
+
+def _checked(described: Any) -> Preset:
+    described = _mapping(described, "the file", ["description", "read", "clean", "metrics"])
+    read = _mapping(described.get("read") or {}, "read", [option.name for option in fields(ReadOptions)])
+    steps, entries = described.get("clean") or [], described.get("metrics")
+    if not isinstance(steps, list) or not all(isinstance(step, str) and step in STEPS for step in steps):
+        raise InputError(f"clean must be a list of any of these steps: {', '.join(STEPS)}.")
+    if not isinstance(entries, list) or not entries:
+        raise InputError("metrics must be a list of at least one metric.")
+    requests = []
+    for entry in entries:
+        entry = _mapping({"metric": entry} if isinstance(entry, str) else entry, "a metric", ["metric", "scores"])
+        if not isinstance(scores := entry.get("scores", {}), dict):
+            raise InputError("scores must map each label to a score.")
+        labels = tuple(_label(str(label), score) for label, score in scores.items())
+        requests.append(_request(parse_metric(str(entry.get("metric"))), labels))
+    used = [label.label for request in requests for label in request.labels]
+    if len({*used, "id", "system"}) < len(used) + 2:
+        raise InputError("each label must be used once, and be neither id nor system.")
+    return Preset(read, tuple(steps), requests)
+
+
+def _label(label: str, score: Any) -> Shown:
+    score = _mapping({"score": score} if isinstance(score, str) else score, label, ["score", "scale"])
+    if not isinstance(scale := score.get("scale", 1), int | float) or not 0 < scale < np.inf:
+        raise InputError(f"the scale of {label} must be a number above 0.")
+    return Shown(label, str(score.get("score")), float(scale))
+
+
+def _request(metric: Any, labels: tuple[Shown, ...]) -> Request:
+    for label in labels:
+        if label.score not in metric.score_names:
+            raise InputError(f"{metric.name} has no score {label.score}. It has {', '.join(metric.score_names)}.")
+    return Request(metric, labels)

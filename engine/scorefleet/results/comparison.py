@@ -1,0 +1,162 @@
+"""Each system of a run against a baseline, overall and within slices, from sums by bucket."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorefleet.errors import InputError
+from scorefleet.inputs.arrays import blank, mask_of
+from scorefleet.inputs.reload import reference_column, reload
+from scorefleet.metrics.job import labelled
+from scorefleet.results import buckets
+from scorefleet.results.manifest import Manifest, MetricEntry
+from scorefleet.results.ranking import comparable, direction
+from scorefleet.results.rereading import row_statistics
+from scorefleet.results.result import Record
+from scorefleet.results.run_dir import RunDir
+from scorefleet.results.significance import could_be_best, p_values
+
+ROUNDS = 10
+MOST_SLICES, _LONGEST_SLICE_NAME = 100, 40
+_FEW_BUCKETS = 30
+
+log = logging.getLogger(__name__)
+
+
+class _Sums(NamedTuple):
+    """The rows in each bucket, and by metric and system the sums of their statistics."""
+
+    rows: np.ndarray
+    statistics: dict[tuple[str, str], np.ndarray]
+
+
+def compare(
+    run: RunDir,
+    baseline: str | None = None,
+    labels: Sequence[str] = (),
+    group: str | None = None,
+    by: str | None = None,
+) -> list[Record]:
+    """A record for each score, slice and system. Without `labels`, the headline scores that the baseline has."""
+    manifest = run.scored()
+    baseline = baseline or next(iter(manifest.systems))
+    if baseline not in manifest.systems:
+        raise InputError(f"There is no system {baseline!r}. Give --baseline one of {', '.join(manifest.systems)}.")
+    own = [shown for metric in manifest.systems[baseline].metrics for shown in metric.shown]
+    if unknown := [label for label in labels if label not in {shown.label for shown in own}]:
+        raise InputError(f"{baseline} has no score {unknown[0]}. It has {', '.join(shown.label for shown in own)}.")
+    chosen = {
+        label: comparable(manifest, label, [baseline]) for label in labels or [s.label for s in own if s.headline]
+    }
+    for name in manifest.systems:
+        if lacking := [label for label, metrics in chosen.items() if name not in metrics]:
+            log.warning(
+                "%s is left out of %s: its settings or references are not %s's.", name, ", ".join(lacking), baseline
+            )
+    if len(manifest.systems) > 1 and all(len(metrics) == 1 for metrics in chosen.values()):
+        raise InputError(
+            f"No other system has {baseline}'s signatures and references. Score them alike to compare them."
+        )
+    needed = {(metric.signature, name): metric for metrics in chosen.values() for name, metric in metrics.items()}
+    slices = (
+        _from_rows(run, manifest, needed, baseline, group, by)
+        if group or by
+        else {None: _stored(run, manifest, needed)}
+    )
+    if few := [sums for sums in slices.values() if np.count_nonzero(sums.rows) < _FEW_BUCKETS]:
+        where = f"{len(few)} of the slices have" if by else "There are"
+        log.warning("%s fewer than %d rows or groups, so intervals and tests there are rough.", where, _FEW_BUCKETS)
+    return [
+        ({"slice": name} if by else {}) | record
+        for name, sums in slices.items()
+        for record in _compared(sums, chosen, baseline)
+    ]
+
+
+def _stored(run: RunDir, manifest: Manifest, needed: dict[tuple[str, str], MetricEntry]) -> _Sums:
+    found = {key: run.bucket_sums(manifest.systems[key[1]], metric) for key, metric in needed.items()}
+    return _Sums(next(iter(found.values()))[0], {key: sums for key, (_, sums) in found.items()})
+
+
+def _from_rows(
+    run: RunDir,
+    manifest: Manifest,
+    needed: dict[tuple[str, str], MetricEntry],
+    baseline: str,
+    group: str | None,
+    by: str | None,
+) -> dict[str | None, _Sums]:
+    entry = manifest.systems[baseline]
+    groups, ids = reference_column(entry.inputs, group) if group else None, reload(baseline, entry.inputs).ids
+    if groups is not None and (unknown := blank(groups)).any():
+        raise InputError(f"Row {unknown.argmax() + 1} of the references has no {group}. Give every row one.")
+    members = {None: np.arange(entry.rows)} | (_slices(reference_column(entry.inputs, by), by) if by else {})
+    assigned = {
+        name: buckets.assign_groups(groups.take(rows)) if groups else buckets.assign(len(rows), ids and ids.take(rows))
+        for name, rows in members.items()
+    }
+    slices = {name: _Sums(np.bincount(numbers).astype(np.float64), {}) for name, numbers in assigned.items()}
+    by_system = defaultdict(list)
+    for (_, system), metric in needed.items():
+        by_system[system].append(metric)
+    for system, metrics in by_system.items():
+        corpus = reload(system, manifest.systems[system].inputs)
+        for metric in metrics:
+            statistics = row_statistics(run, corpus, metric)
+            for name, rows in members.items():
+                slices[name].statistics[metric.signature, system] = buckets.sum_by(assigned[name], statistics[rows])
+    return slices
+
+
+def _slices(column: pa.Array, name: str) -> dict[str | None, np.ndarray]:
+    values = column.unique()
+    # The values are shown, so a column of reports must not pass for one of sites.
+    if len(values) > MOST_SLICES or pc.max(pc.utf8_length(values)).as_py() > _LONGEST_SLICE_NAME:
+        limits = f"at most {MOST_SLICES} values of up to {_LONGEST_SLICE_NAME} characters"
+        raise InputError(f"--by takes a column of {limits}, and {name} is not one. Add a coarser column.")
+    return {value: np.flatnonzero(mask_of(pc.equal(column, value))) for value in sorted(values.to_pylist())}
+
+
+def _compared(sums: _Sums, chosen: dict[str, dict[str, MetricEntry]], baseline: str) -> list[Record]:
+    """The first line of every matrix of scores is the rows themselves, and the rest are resamples."""
+    metrics = {(m.signature, name): m for each in chosen.values() for name, m in each.items()}
+    kinds = {key: metric.metric() for key, metric in metrics.items()}
+    joined = np.column_stack([sums.rows, *sums.statistics.values()])
+    cuts = np.cumsum([1, *(each.shape[1] for each in sums.statistics.values())])[:-1]
+    drawn = defaultdict(list)
+    for weights in chain([np.ones((1, len(joined)))], buckets.draw(len(joined), ROUNDS)):
+        rows, *parts = np.split((joined.T @ weights.T).T, cuts, axis=1)
+        for key, part in zip(sums.statistics, parts, strict=True):
+            wanted = [shown for shown in metrics[key].shown if shown.label in chosen]
+            for label, values in labelled(wanted, kinds[key].scores(part, rows[:, 0])).items():
+                drawn[label, key].append(values)
+    records = []
+    for label, systems in chosen.items():
+        matrix = np.array([np.concatenate(drawn[label, (m.signature, name)]) for name, m in systems.items()])
+        values, resampled, base = matrix[:, 0], matrix[:, 1:], list(systems).index(baseline)
+        sign, ends = direction(systems[baseline], label), buckets.interval(resampled[:, : buckets.RESAMPLES])
+        paired = buckets.interval(resampled - resampled[base])
+        columns = {
+            "value": values,
+            "low": ends[0],
+            "high": ends[1],
+            "difference": values - values[base],
+            "difference_low": paired[0],
+            "difference_high": paired[1],
+            "p_value": p_values(values, resampled, base),
+            "rank": 1 + np.count_nonzero(sign * values > sign * values[:, None], axis=1),
+            "could_be_best": could_be_best(sign * values, sign * resampled),
+        }
+        records += [
+            {"system": name, "score": label, "baseline": baseline}
+            | {field: column[place].item() for field, column in columns.items()}
+            | {"rows": int(sums.rows.sum()), "signature": metric.signature}
+            for place, (name, metric) in enumerate(systems.items())
+        ]
+    return records

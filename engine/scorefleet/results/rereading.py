@@ -1,0 +1,27 @@
+"""What needs a run's texts reads them again, and checks that they are the ones that were scored."""
+
+import numpy as np
+
+from scorefleet.errors import InputError
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.results.manifest import MetricEntry
+from scorefleet.results.run_dir import RunDir
+from scorefleet.results.store import Keys, shards_of
+
+
+def scored_texts(corpus: Corpus, metric: MetricEntry) -> Corpus:
+    from scorefleet.presets.cleaning import clean
+
+    if list((cleaned := clean(corpus, metric.cleaning)).cleaning) != metric.cleaning:
+        raise InputError("The references have been prepared again since they were scored. Score them again.")
+    return cleaned
+
+
+def row_statistics(run: RunDir, corpus: Corpus, metric: MetricEntry) -> np.ndarray:
+    """The statistics of each row of a reloaded corpus, from the store."""
+    keys, kind, (system,) = Keys(scored_texts(corpus, metric)), metric.metric(), corpus.systems
+    shards = shards_of(range(len(corpus)), kind.neural)
+    parts = [run.store.get(keys.of(metric.key, kind.reads_sources, system, shard)) for shard in shards]
+    if any(part is None for part in parts):
+        raise InputError(f"{run.folder}/store lacks results of {metric.name} for {system}. Score it again.")
+    return np.concatenate(parts)  # type: ignore[arg-type]

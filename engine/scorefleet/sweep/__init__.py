@@ -1,0 +1,1 @@
+"""Scores a training run's checkpoints as they appear."""

@@ -1,0 +1,139 @@
+"""One pass of a sweep: score what is new or changed, and mark what cannot be read."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from scorefleet import __version__
+from scorefleet.api import Scorer
+from scorefleet.columns import digest
+from scorefleet.errors import InputError
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.load import References, add_systems, load_references
+from scorefleet.inputs.options import Location, ReadOptions
+from scorefleet.results.formats import counts_line
+from scorefleet.results.manifest import SystemEntry, references_digest
+from scorefleet.results.run_dir import RunDir
+from scorefleet.sweep.finding import Checkpoint, find_checkpoints, open_for_writing, state_of
+
+SETTLE_SECONDS = 2.0
+# Checkpoints are scored together, which shares the work on their references, up to this much text and statistics.
+_GROUP_BYTES = {False: 1 << 29, True: 1 << 32}
+_STATISTICS_BYTES_A_ROW = 300
+
+log = logging.getLogger(__name__)
+
+
+class Sweep:
+    def __init__(
+        self, pattern: str, references: list[str], source: str | None, scorer: Scorer, run: RunDir, options: ReadOptions
+    ) -> None:
+        self._pattern, self._references, self._source = pattern, references, source
+        self._scorer, self._run, self._options = scorer, run, options
+        self._inputs = [*references, *filter(None, [source])]
+        self._loaded: tuple[str, References] | None = None
+        self.present: dict[str, Checkpoint] = {}
+        """The checkpoints that the last pass found."""
+
+    def step(self) -> list[str]:
+        """Returns the checkpoints that it scored or found broken."""
+        manifest, settings = self._run.manifest(), self._settings()
+        known = {name: entry.path for name, entry in manifest.systems.items()}
+        self.present = find_checkpoints(self._pattern, [*self._inputs, str(self._run.folder)], known)
+        swept = {name: entry.swept for name, entry in manifest.systems.items() if self._is_whole(entry)}
+        swept |= {name: mark["swept"] for name, mark in manifest.broken.items()}
+        due = [name for name, checkpoint in self.present.items() if swept.get(name) != [settings, checkpoint.state]]
+        done, signatures = self._score(due, settings)
+        if signatures:
+            # A model on the hub, or the device, may have changed since the others were scored.
+            systems = self._run.manifest().systems
+            others = [
+                name for name in self.present if name in systems and name not in due and name not in manifest.broken
+            ]
+            done += self._score(
+                [n for n in others if signatures - {m.signature for m in systems[n].metrics}], settings
+            )[0]
+        if (gone := manifest.broken.keys() - self.present.keys()) or not self._run.folder.has("summary.parquet"):
+            with self._run.updating() as manifest:
+                manifest.broken = {name: mark for name, mark in manifest.broken.items() if name not in gone}
+        return done
+
+    def _is_whole(self, entry: SystemEntry) -> bool:
+        return not self._run.folder.local or all(
+            self._run.folder.has(f"{kind}/{entry.file}") for kind in ("rows", "buckets")
+        )
+
+    def _settings(self) -> str:
+        """All that decides the scores, besides the checkpoint's own file, as far as is known without reading any."""
+        requests = [
+            (request.metric.name, request.metric.version, request.metric.options, request.labels)
+            for request in self._scorer.requests
+        ]
+        models = [
+            value
+            for *_, options, _ in requests
+            for value in options.values()
+            if isinstance(value, str) and Path(value).exists()
+        ]
+        files = list(map(state_of, [*self._inputs, *models]))
+        return digest(json.dumps([__version__, requests, self._scorer.cleaning, self._options.changed(), files]))
+
+    def _score(self, names: list[str], settings: str) -> tuple[list[str], set[str]]:
+        done: list[str] = []
+        signatures: set[str] = set()
+        for corpus in self._grouped(self._read(names, settings, done)):
+            result = self._scorer.score_corpus(corpus, self._run)
+            self._run.write(result, {name: [settings, self.present[name].state] for name in corpus.systems})
+            for name in corpus.systems:
+                log.info("%s", counts_line(name, len(corpus), result.counts(name)))
+            done += corpus.systems
+            # Where each file brings its own rows, signatures differ by right.
+            if self._references and self._options.unmatched != "shared":
+                signatures = {job.signature for job in result.jobs}
+            del corpus, result
+        return done, signatures
+
+    def _read(self, names: list[str], settings: str, broken: list[str]) -> Iterator[Corpus]:
+        if not names:
+            return
+        if not self._loaded or self._loaded[0] != settings:
+            given = list(map(Location, self._references)) or None
+            self._loaded = settings, load_references(given, self._source and Location(self._source), self._options)
+        youngest = time.time() - max(self.present[name].modified for name in names)
+        time.sleep(min(SETTLE_SECONDS, max(0, SETTLE_SECONDS - youngest)))
+        writing = open_for_writing()
+        for name in names:
+            location, state, _ = self.present[name]
+            path, error, corpus = str(Path(location).resolve()), None, None
+            if not any(f"{file}/".startswith(f"{path}/") for file in writing) and state_of(location) == state:
+                try:
+                    corpus = add_systems(self._loaded[1], {name: Location(location)}, self._options)
+                except InputError as refusal:
+                    error = str(refusal)
+            if not (corpus or error) or state_of(location) != state:
+                log.info("%s is still being written, and waits for the next pass.", name)
+            elif corpus:
+                yield corpus
+            else:
+                broken.append(name)
+                with self._run.updating() as manifest:
+                    manifest.broken[name] = {"error": error, "swept": [settings, state]}
+
+    def _grouped(self, corpora: Iterator[Corpus]) -> Iterator[Corpus]:
+        limit = _GROUP_BYTES[any(request.metric.neural for request in self._scorer.requests)]
+        group, size = None, 0
+        for corpus in corpora:
+            if group and (size > limit or references_digest(corpus) != references_digest(group)):
+                yield group
+                group, size = None, 0
+            size += sum(texts.nbytes + _STATISTICS_BYTES_A_ROW * len(texts) for texts in corpus.systems.values())
+            group = (
+                replace(group, systems=group.systems | corpus.systems, origins=group.origins | corpus.origins)
+                if group
+                else corpus
+            )
+        if group:
+            yield group

@@ -1,0 +1,115 @@
+"""Values that their authors published, from their files as they lie."""
+
+import csv
+
+import numpy as np
+import pytest
+
+import scorefleet
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.radcliq import bleu_2, combine
+
+R2GEN = [
+    (
+        "cvt2distilgpt2/test_reports.csv",
+        "hi-ia/gts.csv",
+        {"BLEU-1": 0.473413, "BLEU-4": 0.175243, "METEOR": 0.199906, "ROUGE-L": 0.376114, "CIDEr": 0.694108},
+    ),
+    ("hi-ia/res.csv", "hi-ia/gts.csv", {"BLEU-4": 0.152463, "METEOR": 0.171084, "ROUGE-L": 0.380470}),
+    (
+        "mrg-rl/epoch0/test_preds.json",
+        "mrg-rl/test_refs.json",
+        {"BLEU-4": 0.104615, "ROUGE-L": 0.325874, "CIDEr": 0.224881},
+    ),
+    (
+        "mrg-rl/epoch1/test_preds.json",
+        "mrg-rl/test_refs.json",
+        {"BLEU-4": 0.106751, "ROUGE-L": 0.325570, "CIDEr": 0.183615},
+    ),
+]
+
+
+@pytest.mark.parametrize(("predictions", "references", "published"), R2GEN)
+def test_r2gen(cli, data, predictions, references, published):
+    systems = data / "iu-xray/systems"
+    values = cli(
+        "score", systems / predictions, "-r", systems / references, "--preset", "r2gen", "--format", "json"
+    ).values
+    assert {label: round(values[label], 6) for label in published} == published
+
+
+@pytest.mark.parametrize(
+    ("language", "references", "bleu", "published"),
+    [
+        ("de", "A", "bleu", [36.583707, 64.129975]),
+        ("de", "AB", "bleu", [48.862120, 68.663827]),
+        ("zh", "A", "bleu:tokenize=zh", [44.799237, 41.085281]),
+    ],
+)
+def test_wmt22(data, language, references, bleu, published):
+    def file(part):
+        return data / f"wmt22/generaltest2022.en-{language}.{part}.{language}"
+
+    result = scorefleet.score(file("hyp.Online-W"), [file(f"ref.{name}") for name in references], [bleu, "chrf"])
+    assert [round(result[name], 6) for name in ("bleu", "chrf")] == published
+
+
+@pytest.fixture
+def moerad(data):
+    """Its texts, and CXR-Report-Metric's scores for each row."""
+    folder = data / "iu-xray/systems/moerad"
+    tables = [list(csv.DictReader((folder / f"{name}.csv").open())) for name in ("preds", "gts", "report_scores")]
+    scores = {name: np.array([float(row[name]) for row in tables[2]]) for name in list(tables[2][0])[4:]}
+    return [row["report"] for row in tables[0]], [row["report"] for row in tables[1]], scores
+
+
+def test_bertscore_of_each_row(moerad):
+    predictions, references = ([" ".join(filter(None, text.split(" "))) for text in side] for side in moerad[:2])
+    result = scorefleet.score(predictions, references, "bertscore:model=distilroberta-base,rescale=true,precision=fp32")
+    np.testing.assert_allclose(result.rows["bertscore-f1"], moerad[2]["bertscore"], rtol=0, atol=1e-5)
+    assert result["bertscore-f1"] == pytest.approx(0.542138, abs=1e-6)
+
+
+def test_radcliq_from_its_parts(moerad):
+    import pyarrow as pa
+
+    predictions, references, scores = moerad
+    text = pa.large_string()
+    batch = Batch.of(pa.array([[each] for each in references], pa.large_list(text)), [pa.array(predictions, text)])
+    np.testing.assert_allclose(bleu_2(batch), scores["bleu_score"], rtol=0, atol=1e-7)
+    parts = np.column_stack([scores[name] for name in ("radgraph_combined", "bertscore", "semb_score", "bleu_score")])
+    np.testing.assert_allclose(combine(parts), scores["RadCliQ-v1"], rtol=0, atol=1e-7)
+
+
+def with_published_weights(predictions, references, spec):
+    """Skips unless `scorefleet download` has put them in the hub's cache: they are several gigabytes."""
+    from huggingface_hub import try_to_load_from_cache
+
+    needs = {"chexbert": ["chexbert.pth"], "radcliq": ["chexbert.pth", "radgraph.tar.gz"]}
+    for file in needs.get(spec) or [f"{spec.partition('=')[2]}.tar.gz"]:
+        if not isinstance(try_to_load_from_cache("StanfordAIMI/RRG_scorers", file), str):
+            pytest.skip(f"the published {file} has not been downloaded")
+    return scorefleet.score(predictions, references, f"{spec}{',' if ':' in spec else ':'}precision=fp32")
+
+
+def test_radcliq_of_each_row_on_the_published_weights(moerad):
+    result = with_published_weights(*moerad[:2], "radcliq")
+    for ours, theirs in (("sembscore", "semb_score"), ("radgraph", "radgraph_combined"), ("v1", "RadCliQ-v1")):
+        np.testing.assert_allclose(result.rows[f"radcliq-{ours}"], moerad[2][theirs], rtol=0, atol=1e-4)
+
+
+@pytest.mark.official
+def test_radgraphs_own_example_on_the_published_weights():
+    """The six pairs at the end of the installed package's radgraph.py."""
+    import ast
+    import inspect
+
+    from radgraph import radgraph
+
+    statements = ast.parse(inspect.getsource(radgraph)).body[-1].body
+    lists = {
+        s.targets[0].id: ast.literal_eval(s.value) for s in statements if isinstance(getattr(s, "value", 0), ast.List)
+    }
+    assert len(lists["hyps"]) == len(lists["refs"]) == 6
+    result = with_published_weights(lists["hyps"], lists["refs"], "radgraph:model=radgraph")
+    assert [round(result[name], 6) for name in result.scores] == [0.623810, 0.511111, 0.501120]

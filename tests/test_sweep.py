@@ -1,0 +1,244 @@
+"""Sweeps: finding checkpoints, scoring only what is new, and losing nothing."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from filelock import FileLock
+
+import scorefleet
+from benchmarks.workloads import reports
+from scorefleet.results.steps import run_and_step
+from scorefleet.sweep import passes
+from scorefleet.sweep.finding import find_checkpoints, open_for_writing
+
+REFERENCES, SYSTEMS = reports(40, systems=4)
+SWEEP = ["sweep", "out", "-r", "out/wanted.txt", "-o", "out/run", "-m", "chrf", "-m", "ter"]
+
+
+def write(path, texts):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\n".join(texts) + "\n")
+    os.utime(path, (1e9, 1e9))
+
+
+@pytest.fixture
+def out(tmp_path):
+    write(tmp_path / "out/wanted.txt", REFERENCES)
+    for step, texts in ((1000, SYSTEMS[3]), (200, SYSTEMS[0])):
+        write(tmp_path / f"out/step-{step}.txt", texts)
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The checkpoints that were read since it was last called."""
+    names, add = [], passes.add_systems
+    monkeypatch.setattr(passes, "add_systems", lambda r, systems, o: names.extend(systems) or add(r, systems, o))
+    return lambda: [names.pop(0) for _ in list(names)]
+
+
+def systems(outcome):
+    return list(dict.fromkeys(record["system"] for record in json.loads(outcome.out)))
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("step-1000", 1000),
+        ("lr3e-4/checkpoint-500/preds", 500),
+        ("epoch1/test_preds", 1),
+        ("epoch=2-step=30-loss=0.25", 30),
+        ("gpt2/iter_10k", 10000),
+        ("run-7/00120", 120),
+        ("gpt2", None),
+    ],
+)
+def test_steps(name, step):
+    assert run_and_step(name)[1] == step
+
+
+def test_checkpoints_of_one_run_share_its_name():
+    assert run_and_step("a/epoch=2-step=30-loss=0.25")[0] == run_and_step("a/epoch=3-step=40-loss=0.2")[0]
+    assert run_and_step("lr1/step-5")[0] != run_and_step("lr2/step-5")[0]
+
+
+def test_finding(tmp_path):
+    files = "a/checkpoint-500/preds.jsonl a/checkpoint-500/trainer_state.json a/checkpoint-500/vocab.txt"
+    files += " a/checkpoint-500/model.safetensors a/checkpoint-60/preds.jsonl b/step-2.parquet/x.parquet"
+    files += " b/step-10/part-0.parquet b/step-10/part-1.parquet b/.step-11.csv b/step-12.csv.tmp b/step-1.hyp"
+    files += " final.csv.gz final.txt test_refs.json mine.txt old/manifest.json old/.lock old/rows/x.parquet"
+    for name in files.split():
+        write(tmp_path / name, ["text"])
+
+    def found(pattern, **known):
+        return list(find_checkpoints(f"{tmp_path}/{pattern}", [str(tmp_path / "mine.txt")], known))
+
+    runs = ["a/checkpoint-60/preds", "a/checkpoint-500/preds", "b/step-2", "b/step-10"]
+    assert found("") == [*runs, "final", "final.txt"]
+    assert found("", final=str(tmp_path / "final.txt")) == [*runs, "final", "final.csv.gz"]
+    assert found("**/*.jsonl") == runs[:2]
+    assert found("b/*.hyp") == ["step-1.hyp"]
+
+
+def test_each_pass_reads_only_what_is_new_or_changed(cli, out, read):
+    first = cli(*SWEEP, "--format", "json")
+    assert systems(first) == read() == ["step-200", "step-1000"]
+    assert first.values["chrf"] == scorefleet.score(SYSTEMS[3], REFERENCES, "chrf")["chrf"]
+    assert (cli(*SWEEP, "--format", "json").out, read()) == (first.out, [])
+    write(out / "step-500.txt", SYSTEMS[1])
+    (out / "step-200.txt").unlink()
+    write(out / "step-1000.txt", [text.swapcase() for text in SYSTEMS[3]])  # The same size and time.
+    last = cli(*SWEEP, "--format", "json")
+    assert (systems(last), read()) == (["step-200", "step-500", "step-1000"], ["step-500", "step-1000"])
+    assert last.values["chrf"] < first.values["chrf"]
+    assert pq.read_table(out / "run/summary.parquet").to_pylist() == last.records
+    write(out / "wanted.txt", SYSTEMS[2])
+    assert (cli(*SWEEP).code, read()) == (0, ["step-500", "step-1000"])
+    assert (cli(*SWEEP, "-m", "bleu").code, read()) == (0, ["step-500", "step-1000"])
+
+
+def test_best_minds_the_direction(cli, out):
+    assert cli(*SWEEP, "--best", "chrf").out == cli(*SWEEP, "--best", "ter").out == "step-1000\n"
+    assert systems(cli(*SWEEP, "--best", "ter", "--format", "json")) == ["step-1000"]
+    assert cli(*SWEEP, "--best", "bleu").code == 2
+
+
+def test_best_leaves_out_a_deleted_checkpoint_that_had_other_references(cli, out):
+    cli(*SWEEP)
+    (out / "step-1000.txt").unlink()
+    assert cli(*SWEEP, "--best", "chrf").out == "step-1000\n"
+    write(out / "wanted.txt", REFERENCES[::-1])
+    outcome = cli(*SWEEP, "--best", "chrf")
+    assert (outcome.out, "Left out" in outcome.err) == ("step-200\n", True)
+
+
+def test_a_broken_checkpoint_is_marked_and_the_others_are_scored(cli, out, read):
+    write(out / "step-300.txt", SYSTEMS[1][:5])
+    for expected in (["step-200", "step-300", "step-1000"], []):
+        outcome = cli(*SWEEP, "--format", "json")
+        assert (outcome.code, systems(outcome), read()) == (2, ["step-200", "step-1000"], expected)
+        assert "step-300 is broken" in outcome.err
+    write(out / "step-300.txt", SYSTEMS[1])
+    assert (cli(*SWEEP).code, read()) == (0, ["step-300"])
+    write(out / "step-400.txt", ["one row"])
+    assert cli(*SWEEP).code == 2
+    (out / "step-400.txt").unlink()
+    assert cli(*SWEEP).code == 0
+
+
+def test_a_file_that_is_being_written_waits(cli, out, monkeypatch):
+    write(out / "step-300.txt", SYSTEMS[1][:5])
+    write(out / "step-400.txt", SYSTEMS[2][:5])
+    # One writer has its file open, and another, as on another machine, is seen only by its file's growth.
+    monkeypatch.setattr(
+        passes, "open_for_writing", lambda: write(out / "step-400.txt", SYSTEMS[2]) or open_for_writing()
+    )
+    with (out / "step-300.txt").open("a") as file:
+        outcome = cli(*SWEEP, "--format", "json")
+        assert (outcome.code, systems(outcome), outcome.err.count("still being")) == (0, ["step-200", "step-1000"], 2)
+        file.write("\n".join(SYSTEMS[1][5:]))
+    monkeypatch.setattr(passes, "open_for_writing", open_for_writing)
+    assert len(systems(cli(*SWEEP, "--format", "json"))) == 4
+
+
+def test_one_sweep_at_a_time(cli, out):
+    (out / "run").mkdir()
+    with FileLock(out / "run/.sweep.lock"):
+        outcome = cli(*SWEEP)
+    assert (outcome.code, "Another sweep" in outcome.err) == (1, True)
+    assert cli(*SWEEP).code == 0
+
+
+def test_watch_scores_files_as_they_appear(out):
+    line = [sys.executable, "-m", "scorefleet", *SWEEP, "--watch", "--interval", "0.1", "--best", "chrf"]
+    with subprocess.Popen(line, cwd=out.parent, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "step-1000\n"
+            write(out / "step-2000.txt", REFERENCES)
+            assert process.stdout.readline() == "step-2000\n"
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+def test_a_pass_encodes_the_references_once_and_an_idle_one_loads_nothing(cli, command, out, stand_ins, monkeypatch):
+    from scorefleet_kernels.neural.encoder import PackedEncoder
+
+    texts, embed = [], PackedEncoder._embed
+    monkeypatch.setattr(PackedEncoder, "_embed", lambda self, packed: texts.append(packed.texts) or embed(self, packed))
+    line = [*SWEEP[:6], "-m", stand_ins.bertscore() + ",layer=1"]
+    assert (cli(*line).code, sum(texts)) == (0, 3 * 40)
+    idle = command(*line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (idle.code, "step-200" in idle.out, " torch\n" in idle.err) == (0, True, False)
+
+
+def test_tensorboard_gets_each_score_once_at_its_step(cli, out, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    cli(*SWEEP)
+    cli(*SWEEP, "--tensorboard", "board")
+    write(out / "step-3000.txt", REFERENCES)
+    cli(*SWEEP, "--tensorboard", "board")
+    events = EventAccumulator(str(tmp_path / "board/step")).Reload().Scalars("chrf/chrf")
+    expected = [scorefleet.score(texts, REFERENCES, "chrf")["chrf"] for texts in (SYSTEMS[0], SYSTEMS[3], REFERENCES)]
+    assert dict(sorted((e.step, e.value) for e in events)) == pytest.approx(
+        dict(zip((200, 1000, 3000), expected, strict=True))
+    )
+    assert len(events) == 3
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """The arguments of a sweep of 3 checkpoints by 5 shards, how long it takes, and its run directory."""
+    folder, (references, predictions) = tmp_path_factory.mktemp("large"), reports(40000, systems=3)
+    pq.write_table(pa.table({"reference": references}), folder / "references.parquet")
+    for step, texts in enumerate(predictions):
+        pq.write_table(pa.table({"prediction": texts}), folder / f"step-{step}.parquet")
+        os.utime(folder / f"step-{step}.parquet", (1e9, 1e9))
+    line = [sys.executable, "-m", "scorefleet", "sweep", folder, "-r", folder / "references.parquet", "--workers", "1"]
+    for run in ("compiled", "whole"):
+        began = time.monotonic()
+        subprocess.run([*line, "-o", folder / run], check=True, capture_output=True)
+    return line, time.monotonic() - began, folder / "whole"
+
+
+def stored(run):
+    return {file: file.stat().st_mtime_ns for file in run.glob("store/*/*.arrow")}
+
+
+def finishes_alike(line, run, whole):
+    before = stored(run)
+    subprocess.run([*line, "-o", run], check=True, capture_output=True)
+    assert before.items() <= stored(run).items(), "no finished shard is scored again"
+    for name in ("summary", "rows/step-0", "rows/step-2", "buckets/step-1"):
+        assert pq.read_table(run / f"{name}.parquet") == pq.read_table(whole / f"{name}.parquet")
+    return len(before)
+
+
+def test_a_sweep_that_is_killed_at_any_moment_finishes_with_the_same_scores(large, tmp_path):
+    (line, seconds, whole), rng, kept = large, random.Random(0), []
+    for trial in range(6):
+        with subprocess.Popen(
+            [*line, "-o", tmp_path / str(trial)], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+        ) as process:
+            time.sleep(seconds * (0.25 + (trial + rng.random()) / 8))
+            process.kill()
+        kept.append(finishes_alike(line, tmp_path / str(trial), whole))
+    assert max(kept) > 0
+
+
+@pytest.mark.parametrize("limit", [100, 600_000, 1_500_000])
+def test_a_write_that_fails_for_want_of_room_loses_nothing(large, tmp_path, limit):
+    """A limit on file size fails a write part way, as a full disk does: of the manifest, of a shard, of the rows."""
+    line, _, whole = large
+    failed = subprocess.run(["prlimit", f"--fsize={limit}", *line, "-o", tmp_path], capture_output=True, text=True)
+    assert (failed.returncode, failed.stdout, "Traceback" in failed.stderr) == (1, "", False)
+    assert not list(tmp_path.rglob("*.tmp"))
+    finishes_alike(line, tmp_path, whole)
