@@ -89,3 +89,15 @@ def command(tmp_path):
         return Outcome(done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The number of texts in each batch that an encoder is given."""
+    from scorefleet_kernels.neural.encoder import PackedEncoder
+
+    batches, layers = [], PackedEncoder.layers
+    monkeypatch.setattr(
+        PackedEncoder, "layers", lambda self, p, *a, **k: batches.append(p.texts) or layers(self, p, *a, **k)
+    )
+    return batches

@@ -29,13 +29,14 @@ def cluster(tmp_path_factory):
         patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("nodes")))
         patch.setenv("CUDA_VISIBLE_DEVICES", "0")
+        patch.setenv("RAY_TMPDIR", folder)
         # A dead node is noticed in 3 s, and not in 15.
         config = {
             "health_check_initial_delay_ms": 0,
             "health_check_period_ms": 1000,
             "health_check_failure_threshold": 3,
         }
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": folder, "_system_config": config}
+        head = {"num_cpus": 0, "include_dashboard": False, "_system_config": config}
         nodes = Cluster(initialize_head=True, head_node_args=head | {"num_gpus": 0, "resources": {"TPU": 0}})
         try:
             nodes.grow = lambda: nodes.add_node(num_cpus=1, num_gpus=1, resources={"TPU": 0})
@@ -59,7 +60,7 @@ def calls(folder):
 def when_scoring_has_begun(folder, action):
     def wait():
         deadline = time.monotonic() + 120
-        while len(calls(folder)) < 3 and time.monotonic() < deadline:
+        while len({call[0] for call in calls(folder)}) < 2 and time.monotonic() < deadline:
             time.sleep(0.05)
         action()
 
@@ -163,13 +164,14 @@ def test_resources_that_never_come_are_named_at_the_deadline(cluster, monkeypatc
     ray.init(cluster.address)
     try:
         hog = ray.remote(num_cpus=1)(type("Hog", (), {}))
-        ray.get([holder.__ray_ready__.remote() for holder in (holders := [hog.remote(), hog.remote()])])
+        holders = [hog.remote(), hog.remote()]
+        ray.get([holder.__ray_ready__.remote() for holder in holders])
         with pytest.raises(ScorefleetError, match="did not offer a free CPU in 2 s"):
             scorefleet.score(PREDICTIONS, REFERENCES, ray=cluster.address, wait=2)
         assert "Waiting for Ray to offer a free CPU" in caplog.text
         with pytest.raises(InputError, match="This process is connected to Ray"):
             scorefleet.score(PREDICTIONS, REFERENCES, ray="local")
-        assert ray.is_initialized() and holders
+        assert ray.is_initialized()
     finally:
         ray.shutdown()
 

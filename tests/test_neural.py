@@ -1,5 +1,6 @@
 """What the neural metrics promise besides parity. These run on any transformers, and on the GPU if there is one."""
 
+import gc
 import shutil
 import tracemalloc
 
@@ -9,7 +10,7 @@ import pytest
 import torch
 
 import scorefleet
-from benchmarks.stand_ins import BERT, MODERN_BERT, XLM_R
+from benchmarks.stand_ins import BERT, MODERN_BERT, XLM_R, StandIns
 from benchmarks.workloads import reports
 from scorefleet import InputError, ScorefleetError
 from scorefleet.columns import TEXT
@@ -30,14 +31,6 @@ def spec_of(stand_ins, name):
 
 def numbers(result):
     return np.array([column.to_numpy() for column in result.rows.columns if pa.types.is_floating(column.type)]).T
-
-
-@pytest.fixture
-def encoded(monkeypatch):
-    """The number of texts in each batch that an encoder is given."""
-    batches, embed = [], PackedEncoder._embed
-    monkeypatch.setattr(PackedEncoder, "_embed", lambda self, p: batches.append(p.texts) or embed(self, p))
-    return batches
 
 
 @pytest.mark.parametrize("model", ["roberta-large", BERT, XLM_R, MODERN_BERT])
@@ -108,7 +101,7 @@ def test_the_memory_is_bounded():
 
 @pytest.mark.parametrize("name", METRICS)
 def test_running_out_of_memory_lowers_the_budget_and_goes_on(stand_ins, name, monkeypatch):
-    spec, embed = spec_of(stand_ins, name) + ",precision=fp32", PackedEncoder._embed
+    spec, embed = spec_of(stand_ins, name) + ",precision=fp32", PackedEncoder._embedded
     expected = numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec))
 
     def cramped(limit):
@@ -117,7 +110,7 @@ def test_running_out_of_memory_lowers_the_budget_and_goes_on(stand_ins, name, mo
                 raise torch.OutOfMemoryError
             return embed(self, packed)
 
-        monkeypatch.setattr(PackedEncoder, "_embed", within)
+        monkeypatch.setattr(PackedEncoder, "_embedded", within)
         return numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec))
 
     np.testing.assert_allclose(cramped(700), expected, atol=1e-5)
@@ -126,12 +119,13 @@ def test_running_out_of_memory_lowers_the_budget_and_goes_on(stand_ins, name, mo
 
 
 @pytest.mark.gpu
-def test_a_gpu_that_really_runs_out_of_memory(stand_ins, caplog):
+def test_a_gpu_that_really_runs_out_of_memory(tmp_path, caplog):
     references, (predictions,) = reports(3000)
-    spec = spec_of(stand_ins, "bertscore")
+    spec = StandIns(tmp_path, "full").bertscore("distilroberta-base")
     expected = numbers(scorefleet.score(predictions, references, spec))
+    gc.collect()
     torch.cuda.empty_cache()
-    room = torch.cuda.memory_reserved() + 120e6
+    room = torch.cuda.memory_reserved() + 700e6
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties(0).total_memory)
     try:
         np.testing.assert_allclose(numbers(scorefleet.score(predictions, references, spec)), expected, atol=5e-4)
@@ -142,17 +136,17 @@ def test_a_gpu_that_really_runs_out_of_memory(stand_ins, caplog):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_rows_that_overflow_in_fp16_are_redone_in_fp32(stand_ins, name, monkeypatch, encoded):
-    spec, embed = spec_of(stand_ins, name), PackedEncoder._embed
+    spec, embed = spec_of(stand_ins, name), PackedEncoder._embedded
     predictions = [*PREDICTIONS[:5], " ".join(PREDICTIONS[:8])]
     expected = numbers(scorefleet.score(predictions, REFERENCES[:6], spec + ",precision=fp32"))
 
     def overflowing(self, packed):
         x = embed(self, packed)
-        if x.dtype == torch.float16:
+        if self.dtype == torch.float16:
             x[packed.bounds[:-1][packed.lengths > 250] + 3, 0] = torch.inf
         return x
 
-    monkeypatch.setattr(PackedEncoder, "_embed", overflowing)
+    monkeypatch.setattr(PackedEncoder, "_embedded", overflowing)
     encoded.clear()
     found = numbers(scorefleet.score(predictions, REFERENCES[:6], spec + ",precision=fp16"))
     np.testing.assert_allclose(found[5], expected[5], atol=1e-5)

@@ -168,13 +168,9 @@ def test_watch_scores_files_as_they_appear(out):
             process.send_signal(signal.SIGINT)
 
 
-def test_a_pass_encodes_the_references_once_and_an_idle_one_loads_nothing(cli, command, out, stand_ins, monkeypatch):
-    from scorefleet_kernels.neural.encoder import PackedEncoder
-
-    texts, embed = [], PackedEncoder._embed
-    monkeypatch.setattr(PackedEncoder, "_embed", lambda self, packed: texts.append(packed.texts) or embed(self, packed))
+def test_a_pass_encodes_the_references_once_and_an_idle_one_loads_nothing(cli, command, out, stand_ins, encoded):
     line = [*SWEEP[:6], "-m", stand_ins.bertscore() + ",layer=1"]
-    assert (cli(*line).code, sum(texts)) == (0, 3 * 40)
+    assert (cli(*line).code, sum(encoded)) == (0, 3 * 40)
     idle = command(*line, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert (idle.code, "step-200" in idle.out, " torch\n" in idle.err) == (0, True, False)
 

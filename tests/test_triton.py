@@ -11,7 +11,7 @@ if not torch.cuda.is_available():
 pytest.importorskip("triton")
 
 from scorefleet_kernels.neural import torch_ops, triton_ops
-from scorefleet_kernels.neural.packed import Embedded, Linear, Packed
+from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LENGTHS = np.array([1, 2, 63, 64, 65, 65, 130, 7])
@@ -30,9 +30,13 @@ def close(actual, expected, tolerance):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float16, 1e-3), (torch.float32, 1e-5)])
 @pytest.mark.parametrize("width", [64, 768])
 def test_norm(width, dtype, tolerance):
-    x, (bias, *layer) = random(9, width, dtype=dtype) * 5 + 3, random(3, width, dtype=dtype)
-    expected = torch_ops.norm(x.clone(), bias, Linear(*layer), 1e-5)
-    close(triton_ops.norm(x, bias, Linear(*layer), 1e-5), expected, tolerance)
+    x, (bias, *layer) = random(9, width, dtype=dtype) * 5 + 3, random(3, width, dtype=torch.float32)
+    places = [torch.tensor(each, device=DEVICE) for each in ([0, 4], [0, -1, -1, -1, 1, -1, -1, -1, -1])]
+    kept = [Firsts(random(2, width, dtype=torch.float32), *places) for _ in range(2)]
+    for ours, theirs in ((None, None), kept):
+        expected = torch_ops.norm(x.clone(), bias, Linear(*layer), 1e-5, theirs)
+        close(triton_ops.norm(x.clone(), bias, Linear(*layer), 1e-5, ours), expected, tolerance)
+    close(ours.vectors, theirs.vectors, 1e-5)
 
 
 @pytest.mark.parametrize("rows", [1, 300])

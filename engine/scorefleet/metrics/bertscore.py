@@ -160,4 +160,4 @@ _reader = cache(_Reader)
 def _load(files: ModelFiles, device: Any, dtype: Any, layer: int) -> Any:
     from scorefleet.metrics.neural.hub_encoder import hub_encoder
 
-    return hub_encoder(files, device, dtype, layer)
+    return hub_encoder(files, device, dtype, layer, _reader(files).pieces)

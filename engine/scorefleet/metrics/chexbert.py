@@ -126,7 +126,7 @@ class _Labeller:
         with refusing(files):
             tensors = read_checkpoint(files.path).get("model_state_dict", {})
             weights = Weights({name.removeprefix("module."): tensor for name, tensor in tensors.items()}, device)
-            self._encoder = packed_encoder(encoder, weights, "bert.", dtype, self.pieces.size)
+            self._encoder = packed_encoder(encoder, weights, "bert.", dtype, self.pieces)
             heads = [weights.linear(f"linear_heads.{n}", 4 if n < 13 else 2, self._encoder.width) for n in range(14)]
             weights.finish(r"^bert\.pooler\.")
         self._heads = [torch.cat(part) for part in zip(*heads, strict=True)]
@@ -136,7 +136,7 @@ class _Labeller:
         import torch
         import torch.nn.functional as F
 
-        vectors = self._encoder.first_tokens(packed).float()
+        vectors = self._encoder.first_tokens(packed)
         labels = F.pad(F.linear(vectors, *self._heads), (0, 2), value=-torch.inf).view(-1, 14, 4).argmax(2)
         return torch.cat([F.pad(labels, (0, 1)), vectors / vectors.norm(dim=1, keepdim=True)], 1)
 

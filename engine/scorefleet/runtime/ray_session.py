@@ -57,13 +57,14 @@ def private_settings() -> Iterator[None]:
 
 @contextmanager
 def _embedded() -> Iterator[None]:
-    # Ray's own folders are open to everyone, and socket paths inside them must stay short.
-    with private_settings(), tempfile.TemporaryDirectory(prefix="sf", ignore_cleanup_errors=True) as folder:
+    # Ray opens its folder to everyone, so that goes inside a private one. The paths of its sockets must stay short.
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 24 else "/tmp"
+    with private_settings(), tempfile.TemporaryDirectory(prefix="sf", dir=parent, ignore_cleanup_errors=True) as folder:
         import ray
 
         try:
             # Declaring no TPU skips their detection, which can end in a metadata request.
-            options = {"include_dashboard": False, "resources": {"TPU": 0}, "_temp_dir": folder}
+            options = {"include_dashboard": False, "resources": {"TPU": 0}, "_temp_dir": f"{folder}/r"}
             ray.init(address="local", logging_level=logging.ERROR, log_to_driver=False, **options)
             yield
         finally:

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
+from scorefleet_kernels.neural.layer import Layer, Output, prepared_layer, rounded
 from scorefleet_kernels.neural.ops import ops_for
-from scorefleet_kernels.neural.packed import Linear, Packed, upload
-from scorefleet_kernels.neural.torch_ops import add_product, linear, prepared
+from scorefleet_kernels.neural.packed import Firsts, Linear, Packed, upload
+from scorefleet_kernels.neural.torch_ops import add_product, linear
 from scorefleet_kernels.neural.weights import Weights
 
 _ROBERTAS = ("roberta", "xlm-roberta", "camembert")
@@ -37,78 +38,93 @@ class Encoder(Protocol):
         """[tokens, width]: the last layer's output."""
 
 
-class _Layer(NamedTuple):
-    qkv: Linear
-    out: Linear
-    attention_norm: Linear
-    up: Linear
-    down: Linear
-    output_norm: Linear
+# With "firsts", the last layer works out each text's first token alone.
+Reads = Literal["tokens", "firsts", "both"]
+
+
+class State(NamedTuple):
+    tokens: torch.Tensor
+    firsts: Any
+    """[texts, width] in fp32, if they were asked for."""
 
 
 class PackedEncoder:
-    def __init__(self, config: Mapping[str, Any], weights: Weights, prefix: str, dtype: torch.dtype) -> None:
-        """`config` is transformers' as a dict, and the tensors have its names after `prefix`."""
+    def __init__(
+        self, config: Mapping[str, Any], weights: Weights, prefix: str, dtype: torch.dtype, sample: Packed
+    ) -> None:
+        """`config` is transformers' as a dict, and the tensors have its names after `prefix`.
+
+        `sample` is a few ordinary texts, on which the effect of rounding the weights to `dtype` is measured.
+        """
         distilled = config["model_type"] == "distilbert"
-        self.device, self.ops = weights.device, ops_for(weights.device)
+        self.device, self.dtype, self.ops = weights.device, dtype, ops_for(weights.device)
         self._heads = config["n_heads" if distilled else "num_attention_heads"]
         self._eps = 1e-12 if distilled else config["layer_norm_eps"]
         self._padding = config["pad_token_id"] if config["model_type"] in _ROBERTAS else None
         self.width = width = config["dim" if distilled else "hidden_size"]
 
+        # Only the products' weights take `dtype`. Rounding a norm's gains would tilt every text the same way.
         def norm(name: str) -> Linear:
-            return Linear(*(weights.take(f"{name}.{part}", width, dtype=dtype) for part in ("weight", "bias")))
+            return Linear(*(weights.take(f"{name}.{part}", width) for part in ("weight", "bias")))
 
         def table(name: str, rows: int | None) -> torch.Tensor:
-            return weights.take(f"{prefix}embeddings.{name}_embeddings.weight", rows, width, dtype=dtype)
+            return weights.take(f"{prefix}embeddings.{name}_embeddings.weight", rows, width)
 
         self._words, self._positions = table("word", None), table("position", config["max_position_embeddings"])
         self._segments = self._words.new_zeros(1, width) if distilled else table("token_type", None)
         self._norm, self._layers = norm(f"{prefix}embeddings.LayerNorm"), []
+        x = self._embedded(sample)
         stack, *parts = _DISTILBERT_NAMES if distilled else _BERT_NAMES
         for number in range(config["n_layers" if distilled else "num_hidden_layers"]):
             *names, first_norm, up, down, second_norm = (f"{prefix}{stack}.{number}.{part}" for part in parts)
-            *qkv, out = (weights.linear(name, width, width, dtype) for name in names)
-            wide = weights.linear(up, None, width, dtype)
-            narrow = weights.linear(down, width, len(wide.weight), dtype)
-            joined = Linear(*map(torch.cat, zip(*qkv, strict=True)))
-            joined, out, wide, narrow = map(prepared, (joined, out, wide, narrow))
-            self._layers.append(_Layer(joined, out, norm(first_norm), wide, narrow, norm(second_norm)))
+            *qkv, out = (weights.linear(name, width, width) for name in names)
+            joined, wide = Linear(*map(torch.cat, zip(*qkv, strict=True))), weights.linear(up, None, width)
+            narrow = weights.linear(down, width, len(wide.weight))
+            layer = Layer(joined, Output(out, norm(first_norm)), wide, Output(narrow, norm(second_norm)))
+            if dtype != torch.float32:
+                layer, x = rounded(layer, dtype, x, sample, self._heads, self._eps)
+            self._layers.append(prepared_layer(layer))
 
     @property
     def depth(self) -> int:
         return len(self._layers)
 
-    @property
-    def vocabulary_size(self) -> int:
-        return len(self._words)
-
-    def layers(self, packed: Packed, depth: int | None = None, first_only: bool = False) -> Iterator[torch.Tensor]:
-        """The embeddings, then each layer's output, as [tokens, width]. Each is overwritten by the next.
-
-        With `first_only`, the last layer works out each text's first token alone, and gives [texts, width].
-        """
-        ops, layers = self.ops, self._layers[:depth]
-        x = self._embed(packed)
-        yield x
+    def layers(self, packed: Packed, depth: int | None = None, reads: Reads = "tokens") -> Iterator[State]:
+        """The embeddings, then each layer's output. Each is overwritten by the next."""
+        layers, x, firsts = self._layers[:depth], self._embedded(packed), None
+        if reads != "tokens":
+            texts = np.full(len(x), -1)
+            texts[packed.bounds[:-1]] = np.arange(packed.texts)
+            firsts = Firsts(x[packed.offsets[:-1]], packed.offsets[:-1], upload(texts, self.device))
+        x = x.to(self.dtype)
+        yield State(x, firsts.vectors if firsts else None)
         for layer in layers:
-            mixed = ops.attention(linear(x, layer.qkv), packed, self._heads)
-            if first_only and layer is layers[-1]:
-                x, mixed = x[packed.offsets[:-1]], mixed[packed.offsets[:-1]]
-            # Each product is added onto the residual as it is made, and its bias goes in with the norm.
-            x = ops.norm(add_product(x, mixed, layer.out.weight), layer.out.bias, layer.attention_norm, self._eps)
-            wide = ops.linear_gelu(x, layer.up)
-            x = ops.norm(add_product(x, wide, layer.down.weight), layer.down.bias, layer.output_norm, self._eps)
-            yield x
+            mixed = self.ops.attention(linear(x, layer.qkv), packed, self._heads)
+            if firsts and reads == "firsts" and layer is layers[-1]:
+                x, mixed, each = x[firsts.rows], mixed[firsts.rows], torch.arange(packed.texts, device=self.device)
+                firsts = Firsts(firsts.vectors, each, each)
+            x = self._add_and_norm(x, mixed, layer.out, firsts)
+            x = self._add_and_norm(x, self.ops.linear_gelu(x, layer.up), layer.down, firsts)
+            yield State(x, firsts.vectors if firsts else None)
+
+    def _add_and_norm(
+        self, residual: torch.Tensor, x: torch.Tensor, output: Output, firsts: Firsts | None
+    ) -> torch.Tensor:
+        """The product is added onto the residual as it is made, and its bias goes in with the norm."""
+        if firsts:
+            residual[firsts.rows] = 0 if output.first_bias is None else output.first_bias
+        return self.ops.norm(
+            add_product(residual, x, output.linear.weight), output.linear.bias, output.norm, self._eps, firsts
+        )
 
     def last(self, packed: Packed) -> torch.Tensor:
-        return deque(self.layers(packed), maxlen=1)[0]
+        return deque(self.layers(packed), maxlen=1)[0].tokens
 
     def first_tokens(self, packed: Packed) -> torch.Tensor:
-        """[texts, width]: the last layer's output at each text's first token."""
-        return deque(self.layers(packed, first_only=True), maxlen=1)[0]
+        """[texts, width] in fp32: the last layer's output at each text's first token."""
+        return deque(self.layers(packed, reads="firsts"), maxlen=1)[0].firsts
 
-    def _embed(self, packed: Packed) -> torch.Tensor:
+    def _embedded(self, packed: Packed) -> torch.Tensor:
         # RoBERTa counts positions from just after its padding id, and skips any padding token in the text.
         counted = np.ones(len(packed.ids), np.int64) if self._padding is None else packed.ids != self._padding
         counts = np.concatenate([[0], np.cumsum(counted)])

@@ -61,6 +61,20 @@ class Linear(NamedTuple):
     bias: torch.Tensor
 
 
+class Firsts(NamedTuple):
+    """The residual of each text's first token, kept in fp32.
+
+    A head that reads only that token sees mostly its own rounding errors, layer upon layer, and it is one row in fifty.
+    """
+
+    vectors: torch.Tensor
+    """[texts, width]"""
+    rows: torch.Tensor
+    """The row of each text's first token."""
+    texts: torch.Tensor
+    """For each row, the text that it is the first token of, or -1."""
+
+
 class Embedded(NamedTuple):
     """Token vectors as BERTScore matches them."""
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from scorefleet_kernels.neural.encoder import PackedEncoder
+from scorefleet_kernels.neural.encoder import PackedEncoder, Reads
 from scorefleet_kernels.neural.packed import Packed, upload
 from scorefleet_kernels.ragged import owners
 
@@ -32,11 +32,11 @@ def pooled(encoder: PackedEncoder, packed: Packed, mix: Mix) -> torch.Tensor:
     device, depth = encoder.device, max(layer for layer, weight in enumerate(mix.weights) if weight)
     lengths = upload(packed.lengths.astype(np.float32), device)[:, None]
     text, skipped = owners(packed.lengths), np.flatnonzero(packed.ids == mix.padding)
-    shortcut = mix.pool == "cls" and not mix.normalise and depth > 0
+    reads: Reads = "tokens" if mix.pool != "cls" else "both" if mix.normalise else "firsts"
     if mix.pool == "max" or len(skipped):
         token_texts, skipped_tokens = upload(text, device), upload(skipped, device)
     mixed = torch.zeros(len(text) if mix.pool == "max" else packed.texts, encoder.width, device=device)
-    for layer, x in enumerate(encoder.layers(packed, depth, first_only=shortcut)):
+    for layer, (x, firsts) in enumerate(encoder.layers(packed, depth, reads)):
         if not mix.weights[layer]:
             continue
         if mix.normalise or mix.pool == "avg":
@@ -53,8 +53,7 @@ def pooled(encoder: PackedEncoder, packed: Packed, mix: Mix) -> torch.Tensor:
         elif mix.pool == "max":
             part = (x - mean[token_texts]) * scale[token_texts] if mix.normalise else x
         else:
-            part = x if shortcut and layer == depth else x[packed.offsets[:-1]]
-            part = (part - mean) * scale if mix.normalise else part
+            part = (firsts - mean) * scale if mix.normalise else firsts
         mixed.add_(part, alpha=mix.weights[layer])
     if mix.pool != "max":
         return mixed

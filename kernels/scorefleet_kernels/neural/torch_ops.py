@@ -7,14 +7,19 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from scorefleet_kernels.neural.packed import Embedded, Linear, Packed, upload
+from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed, upload
 from scorefleet_kernels.ragged import owners
 
 
-def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float) -> torch.Tensor:
-    """LayerNorm(x + bias), in fp32. It may overwrite x."""
+def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float, firsts: Firsts | None = None) -> torch.Tensor:
+    """LayerNorm(x + bias), in fp32. It may overwrite x. `firsts` are added to their rows, and get the result."""
     summed = x.float().add_(bias)
-    return F.layer_norm(summed, x.shape[1:], layer.weight.float(), layer.bias.float(), eps).to(x.dtype)
+    if firsts:
+        summed.index_add_(0, firsts.rows, firsts.vectors)
+    normed = F.layer_norm(summed, x.shape[1:], *layer, eps)
+    if firsts:
+        firsts.vectors.copy_(normed[firsts.rows])
+    return normed.to(x.dtype)
 
 
 def prepared(layer: Linear) -> Linear:

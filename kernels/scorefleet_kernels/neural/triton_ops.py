@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from scorefleet_kernels.neural import torch_ops
-from scorefleet_kernels.neural.packed import Embedded, Linear, Packed, upload
+from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed, upload
 
 try:
     from triton.tools.tensor_descriptor import TensorDescriptor
@@ -23,20 +23,30 @@ def _norm(
     gain: tl.tensor,
     shift: tl.tensor,
     eps: tl.tensor,
+    firsts: tl.tensor,
+    texts: tl.tensor,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     column = tl.arange(0, BLOCK)
     inside = column < WIDTH
     at = x + tl.program_id(0).to(tl.int64) * WIDTH + column
-    row = tl.load(at, inside, 0.0).to(tl.float32) + tl.load(bias + column, inside, 0.0).to(tl.float32)
+    row = tl.load(at, inside, 0.0).to(tl.float32) + tl.load(bias + column, inside, 0.0)
+    if firsts is not None:
+        text = tl.load(texts + tl.program_id(0))
+        kept = column < tl.where(text >= 0, WIDTH, 0)
+        row += tl.load(firsts + text * WIDTH + column, kept, 0.0)
     centred = tl.where(inside, row - tl.sum(row) / WIDTH, 0.0)
     scale = tl.rsqrt(tl.sum(centred * centred) / WIDTH + eps)
-    tl.store(at, centred * scale * tl.load(gain + column, inside) + tl.load(shift + column, inside), inside)
+    row = centred * scale * tl.load(gain + column, inside) + tl.load(shift + column, inside)
+    tl.store(at, row, inside)
+    if firsts is not None:
+        tl.store(firsts + text * WIDTH + column, row, kept)
 
 
-def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float) -> torch.Tensor:
-    _norm[(len(x),)](x, bias, *layer, eps, x.shape[1], triton.next_power_of_2(x.shape[1]), num_warps=2)
+def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float, firsts: Firsts | None = None) -> torch.Tensor:
+    kept, width = (firsts.vectors, firsts.texts) if firsts else (None, None), x.shape[1]
+    _norm[(len(x),)](x, bias, *layer, eps, *kept, width, triton.next_power_of_2(width), num_warps=2)
     return x
 
 
@@ -65,8 +75,11 @@ def _linear_gelu(
         y = tl.zeros([128, 256], tl.float32)
         for k in range(K // 64):
             y = tl.dot(x.load([m, k * 64]), weight.load([n, k * 64]).T, y)
-        y += tl.load(bias + n + tl.arange(0, 256))[None, :]
-        out.store([m, n], _gelu(y).to(tl.float16))
+        # Half a tile at a time, so that the first half is stored while the second is worked out.
+        left, right = tl.split(tl.permute(tl.reshape(y, (128, 2, 128)), (0, 2, 1)))
+        shifts = bias + n + tl.arange(0, 128)[None, :]
+        out.store([m, n], _gelu(left + tl.load(shifts)).to(tl.float16))
+        out.store([m, n + 128], _gelu(right + tl.load(shifts + 128)).to(tl.float16))
 
 
 @cache
@@ -83,7 +96,7 @@ def linear_gelu(x: torch.Tensor, layer: Linear) -> torch.Tensor:
     if not (TensorDescriptor and programs) or x.dtype != torch.float16 or n % 256 or k % 64:
         return torch_ops.linear_gelu(x, layer)
     out = x.new_empty(len(x), n)
-    tiles = map(TensorDescriptor.from_tensor, (x, layer.weight, out), ([128, 64], [256, 64], [128, 256]))
+    tiles = map(TensorDescriptor.from_tensor, (x, layer.weight, out), ([128, 64], [256, 64], [128, 128]))
     _linear_gelu[(programs,)](*tiles, layer.bias, len(x), n, k, programs, num_stages=3, num_warps=8)
     return out
 

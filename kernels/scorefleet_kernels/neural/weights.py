@@ -18,7 +18,7 @@ class Weights:
         self.device = device
         self.left = {re.sub(r"(?<=LayerNorm\.)(gamma|beta)$", lambda m: old[m[0]], k): v for k, v in tensors.items()}
 
-    def take(self, name: str, *shape: int | None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    def take(self, name: str, *shape: int | None) -> torch.Tensor:
         """None in `shape` is a size that the file decides."""
         if not isinstance(tensor := self.left.pop(name, None), torch.Tensor):
             raise WeightsError(f"it lacks the tensor {name}")
@@ -26,11 +26,11 @@ class Weights:
             size not in (None, has) for size, has in zip(shape, tensor.shape, strict=True)
         ):
             raise WeightsError(f"its tensor {name} has the shape {tuple(tensor.shape)}, where {shape} is needed")
-        return tensor.detach().to(self.device).to(dtype).contiguous()
+        return tensor.detach().to(self.device).float().contiguous()
 
-    def linear(self, name: str, outputs: int | None, inputs: int, dtype: torch.dtype = torch.float32) -> Linear:
-        weight = self.take(f"{name}.weight", outputs, inputs, dtype=dtype)
-        return Linear(weight, self.take(f"{name}.bias", len(weight), dtype=dtype))
+    def linear(self, name: str, outputs: int | None, inputs: int) -> Linear:
+        weight = self.take(f"{name}.weight", outputs, inputs)
+        return Linear(weight, self.take(f"{name}.bias", len(weight)))
 
     def stack(self, names: str, inputs: int, step: int = 1) -> list[Linear]:
         """As many linear layers as the file has, named by `names` with 0, step, 2 * step and so on."""

@@ -13,8 +13,20 @@ import torch
 
 from scorefleet.errors import InputError
 from scorefleet.metrics.neural.files import ModelFiles
+from scorefleet.metrics.neural.pieces import Pieces
 from scorefleet_kernels.neural.encoder import Encoder, PackedEncoder, PaddedEncoder, is_packable
+from scorefleet_kernels.neural.packed import Packed
 from scorefleet_kernels.neural.weights import Weights, WeightsError
+
+_SAMPLE = [
+    "The heart is normal in size. The mediastinal contours are within normal limits. The lungs are clear, without "
+    "focal consolidation. There is no pleural effusion or pneumothorax. No acute bony abnormality is seen.",
+    "Stable mild cardiomegaly. Low lung volumes with bibasilar atelectasis or scarring. A small calcified granuloma in "
+    "the right upper lobe is unchanged. Degenerative changes of the thoracic spine. No acute cardiopulmonary disease.",
+    "Frontal and lateral views of the chest show a tortuous aorta and normal pulmonary vascularity. No focal airspace "
+    "opacity, edema or large effusion. The visualized osseous structures appear intact. 1. No evidence of pneumonia.",
+    "Two people were walking along the river when it began to rain, and they waited under a bridge until it stopped.",
+]
 
 
 class _Callback:
@@ -56,31 +68,39 @@ def refusing(files: ModelFiles) -> Iterator[None]:
         raise InputError(f"Cannot use {files.name} ({files.folder}): {error}.") from error
 
 
-def read_config(files: ModelFiles) -> Any:
+def read_config(files: ModelFiles, depth: int | None = None) -> Any:
+    """With `depth`, that of the model's first layers alone."""
     from transformers import AutoConfig
 
     try:
-        return AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(files.folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise InputError(f"transformers cannot read the config of {files.name}: {str(error).splitlines()[0]}") from None
+    config.reference_compile = False  # ModernBERT would compile itself again for each shape.
+    if depth is not None:
+        config.num_hidden_layers = depth
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[:depth]
+    return config
 
 
-def packed_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, tokens: int) -> PackedEncoder:
-    """`tokens` is the size of the tokenizer's vocabulary."""
-    if not is_packable(config := read_config(files).to_dict()):
+def packed_encoder(
+    files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces, depth: int | None = None
+) -> PackedEncoder:
+    if not is_packable(config := read_config(files, depth).to_dict()):
         raise WeightsError(f"its encoder, {files.name}, is not of the BERT family")
-    encoder = PackedEncoder(config, weights, prefix, dtype)
-    if encoder.vocabulary_size < tokens:
-        raise WeightsError(f"it has {encoder.vocabulary_size} word vectors, and {files.name} has {tokens} tokens")
-    return encoder
+    words = weights.left.get(f"{prefix}embeddings.word_embeddings.weight")
+    if words is not None and len(words) < pieces.words:
+        raise WeightsError(f"it has {len(words)} word vectors, and {files.name} has {pieces.words} words")
+    sample, _ = pieces.wrap(pieces.of_words(_SAMPLE), config["max_position_embeddings"] - 2)
+    return PackedEncoder(config, weights, prefix, dtype, Packed.of(sample.ids, sample.lengths, weights.device))
 
 
-def any_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, tokens: int) -> Encoder:
+def any_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces) -> Encoder:
     if is_packable((config := read_config(files)).to_dict()):
-        return packed_encoder(files, weights, prefix, dtype, tokens)
+        return packed_encoder(files, weights, prefix, dtype, pieces)
     from transformers import AutoModel
 
-    config.reference_compile = False  # ModernBERT would compile itself again for each shape.
     model = AutoModel.from_config(config, trust_remote_code=False)
     model.load_state_dict({name: weights.take(prefix + name, *like.shape) for name, like in model.state_dict().items()})
     return padded_encoder(model, weights.device, dtype)

@@ -101,7 +101,7 @@ class CometModel:
         self.padding = self.pieces.id_of("[PAD]" if settings.encoder_model == "BERT" else "<pad>")
         with refusing(files):
             weights = Weights(read_checkpoint(files.path).get("state_dict", {}), device)
-            self.encoder = packed_encoder(config, weights, "encoder.model.", dtype, self.pieces.size)
+            self.encoder = packed_encoder(config, weights, "encoder.model.", dtype, self.pieces)
             self.mix = self._mix(weights)
             sizes = [_KINDS[settings.kind] * self.encoder.width, *settings.hidden_sizes, 1]
             self._head = [

@@ -7,9 +7,10 @@ import torch
 from transformers import AutoModel
 from transformers.utils import logging
 
-from scorefleet.metrics.neural.checkpoints import padded_encoder, read_config, refusing
+from scorefleet.metrics.neural.checkpoints import packed_encoder, padded_encoder, read_config, refusing
 from scorefleet.metrics.neural.files import ModelFiles
-from scorefleet_kernels.neural.encoder import Encoder, PackedEncoder, is_packable
+from scorefleet.metrics.neural.pieces import Pieces
+from scorefleet_kernels.neural.encoder import Encoder, is_packable
 from scorefleet_kernels.neural.weights import Weights, WeightsError
 
 
@@ -27,11 +28,8 @@ def _quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def hub_encoder(files: ModelFiles, device: torch.device, dtype: torch.dtype, depth: int) -> Encoder:
-    config = read_config(files)
-    config.num_hidden_layers, config.reference_compile = depth, False
-    if getattr(config, "layer_types", None):
-        config.layer_types = config.layer_types[:depth]
+def hub_encoder(files: ModelFiles, device: torch.device, dtype: torch.dtype, depth: int, pieces: Pieces) -> Encoder:
+    config = read_config(files, depth)
     with refusing(files), _quiet():
         try:
             model, report = AutoModel.from_pretrained(
@@ -44,5 +42,5 @@ def hub_encoder(files: ModelFiles, device: torch.device, dtype: torch.dtype, dep
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder."))):
             raise WeightsError(f"it lacks the tensor {missing[0]}")
         if is_packable(config.to_dict()):
-            return PackedEncoder(config.to_dict(), Weights(model.state_dict(), device), "", dtype)
+            return packed_encoder(files, Weights(model.state_dict(), device), "", dtype, pieces, depth)
     return padded_encoder(model.get_encoder() if hasattr(model, "decoder") else model, device, dtype)

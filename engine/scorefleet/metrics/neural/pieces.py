@@ -62,7 +62,10 @@ class Pieces:
         added = self._tokenizer.get_added_tokens_decoder().values()
         # These swallow the whitespace before them, and Python counts more characters as whitespace.
         self._greedy = [token.content for token in added if as_python and (token.lstrip or token.content == "<mask>")]
-        self.size = self._tokenizer.get_vocab_size()
+        self.size, self.words = (
+            self._tokenizer.get_vocab_size(),
+            self._tokenizer.get_vocab_size(with_added_tokens=False),
+        )
         sample = self._tokenizer.encode("a")
         first, last = np.flatnonzero(np.array(sample.special_tokens_mask) == 0)[[0, -1]]
         self.before, self.after = sample.ids[:first], sample.ids[last + 1 :]

@@ -82,7 +82,7 @@ class RadGraphModel:
             if "weights.th" not in (members := _members(files, lambda name: name == "weights.th")):
                 raise WeightsError("it has no weights.th")
             weights = Weights(read_checkpoint(io.BytesIO(members.pop("weights.th"))), device)
-            self._encoder = any_encoder(encoder, weights, _ENCODER, dtype, self._pieces.size)
+            self._encoder = any_encoder(encoder, weights, _ENCODER, dtype, self._pieces)
             self._heads = self._read_heads(weights, dataset := dataset_of(files, variant))
             weights.finish(rf"^_(coref|events)\.|\.pooler\.|\.(?!{dataset}__)[\w-]+__(ner|relation)_labels\.")
 
