@@ -12,11 +12,20 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.measure import Record
-from benchmarks.workloads import DATA
 
 # Each suite, and whether it is held to one core.
-SUITES = {"lexical": True, "neural": False}
+SUITES = {
+    "lexical": True,
+    "inputs": True,
+    "commands": False,
+    "paths": False,
+    "sweeps": False,
+    "scale": False,
+    "neural": False,
+    "neural_jobs": False,
+}
 LARGEST_DROP = 0.15
+DATA = os.environ.get("SCOREFLEET_TEST_DATA")
 
 
 class Settings(argparse.Namespace):

@@ -45,8 +45,8 @@ def run(settings):
     columns = pa.array(predictions), pa.array(references)
     for spec in metrics_of(settings):
         whole(*(column[-64:] for column in columns), spec)
-        once, _ = timed(lambda: whole(*columns, spec))  # noqa: B023
-        rate = settings.rows / (once if once > 5 else median_seconds(lambda: whole(*columns, spec)))  # noqa: B023
+        once, _ = timed(lambda: whole(*columns, spec))
+        rate = settings.rows / (once if once > 5 else median_seconds(lambda: whole(*columns, spec)))
         for name, start in PEERS[spec].items():
             with start() as peer:
                 peer_rate, _, _ = rate_within(

@@ -1,7 +1,14 @@
 """Timing, and the records that it makes."""
 
+import os
+import re
+import select
+import subprocess
+import sys
+import tempfile
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass
@@ -62,10 +69,33 @@ def rate_within(work, rows, seconds, first=8):
     """
     used, count = 0, min(first, rows)
     while True:
-        taken, _ = timed(lambda: work(slice(rows - used - count, rows - used)))  # noqa: B023
+        taken, _ = timed(lambda: work(slice(rows - used - count, rows - used)))
         if (used and taken > seconds / 20) or used + 5 * count > rows:
             break
         used, count = used + count, count * (1 if taken > seconds / 20 else 4)
     chosen = slice(0, max(1, min(rows, int(seconds * count / taken))))
     taken, result = timed(lambda: work(chosen))
     return chosen.stop / taken, chosen, result
+
+
+def command(*arguments, module=("-m", "scorefleet"), **variables):
+    """Runs a command. Returns its seconds, its peak of anonymous memory in MB, and its output."""
+    line, peak = [sys.executable, *module, *map(str, arguments)], 0
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        began = time.perf_counter()
+        process = subprocess.Popen(line, stdout=out, stderr=err, env=os.environ | variables)
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 0.02)[0]:
+            found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            peak = max(peak, int(found[1]) / 1000 if found else 0)
+        seconds = time.perf_counter() - began
+        os.close(ended)
+        out.seek(0), err.seek(0)
+        if process.wait():
+            raise RuntimeError(f"{' '.join(line)} failed: {err.read()[-2000:]}")
+        return seconds, peak, out.read()
+
+
+def median_command(*arguments, repeats=5, **options):
+    """As `command`, for the run in the middle, after one to warm the caches."""
+    return sorted([command(*arguments, **options) for _ in range(repeats + 1)][1:])[repeats // 2]

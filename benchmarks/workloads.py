@@ -2,12 +2,20 @@
 
 import csv
 import gzip
+import json
 import os
 import random
 import re
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from pyarrow import feather
 
 DATA = os.environ.get("SCOREFLEET_TEST_DATA")
 
@@ -59,3 +67,75 @@ def reports(rows: int, systems: int = 1, seed: int = 0) -> tuple[list[str], list
     references = [vary(rng.choice(_reports()), 0.6) for _ in range(rows)]
     predictions = [[" ".join(vary(r, 0.2 + 0.3 * k / systems)) for r in references] for k in range(systems)]
     return [" ".join(report) for report in references], predictions
+
+
+def table(role, texts, shuffled=False):
+    rows = pa.table({"id": [f"s{row}" for row in range(len(texts))], role: texts})
+    return rows.take(np.random.default_rng(0).permutation(len(rows))) if shuffled else rows
+
+
+def write(rows, path):
+    """In the format of the path's suffix, and dated in the past so that a sweep does not wait for it."""
+    if path.suffix == ".parquet":
+        pq.write_table(rows, path)
+    elif path.suffix == ".arrow":
+        feather.write_feather(rows, path)
+    elif path.suffix == ".csv":
+        pyarrow.csv.write_csv(rows, path)
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(rows.to_pylist()))
+    else:
+        lines = map(json.dumps, rows.to_pylist()) if path.suffix == ".jsonl" else rows.columns[-1].to_pylist()
+        path.write_text("".join(f"{line}\n" for line in lines))
+    os.utime(path, (1e9, 1e9))
+    return path
+
+
+def numbered(texts, start):
+    """Each text with a word that no other row has, which makes any number of distinct texts from a few, quickly."""
+    numbers = pa.array(np.arange(start, start + len(texts))).cast(pa.string())
+    return pc.binary_join_element_wise(texts, numbers, " n")
+
+
+def _zipf_pairs(rows, words, length, gap, references=1):
+    """Texts of words with Zipf's frequencies. A row's texts are edits of one text."""
+    rng, weights = random.Random(0), list(accumulate(1 / (rank + 2) for rank in range(len(words))))
+
+    def row():
+        base = rng.choices(words, cum_weights=weights, k=rng.randint(length // 2, 3 * length // 2))
+        for _ in range(1 + references):
+            others = rng.choices(words, cum_weights=weights, k=len(base))
+            yield gap.join(
+                a if rng.random() < 0.75 else b for a, b in zip(base, others, strict=True) if rng.random() < 0.95
+            )
+
+    made = [list(row()) for _ in range(rows)]
+    return [texts[0] for texts in made], [texts[1:] if references > 1 else texts[1] for texts in made]
+
+
+def odd_inputs():
+    """Predictions and references that nothing was tuned on, each made when it is called."""
+    rng = random.Random(1)
+    latin = [
+        "".join(rng.choices("eeeennniisrratdhulcgmobwfkzäöüß", k=rng.randint(2, 4 + n.bit_length())))
+        for n in range(30000)
+    ]
+    latin = [word.capitalize() + "," * (n % 9 == 0) if n % 3 == 0 else word for n, word in enumerate(latin)]
+    han = [chr(0x4E00 + n) if n % 40 else "，" for n in range(4000)]
+
+    def looping():
+        references, _ = reports(64)
+        return [f"{text.partition('.')[0][:20]} {n} . " * 2000 for n, text in enumerate(references)], references
+
+    def repeated():
+        references, (predictions,) = reports(40000)
+        return predictions[:4] * 10000, references
+
+    return {
+        "short German-like sentences": lambda: _zipf_pairs(40000, latin, 16, " "),
+        "Chinese-like sentences": lambda: _zipf_pairs(20000, han, 35, ""),
+        "four-reference captions": lambda: _zipf_pairs(20000, _WORDS, 11, " ", references=4),
+        "2,000-word documents": lambda: _zipf_pairs(200, latin, 2000, " "),
+        "looping outputs": looping,
+        "repeated predictions": repeated,
+    }

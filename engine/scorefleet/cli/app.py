@@ -1,5 +1,7 @@
 """The `scorefleet` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import logging
 import sys
 
@@ -34,6 +36,9 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
+    # Imports make a million objects that all live on, and collecting among them is a fifth of a small job's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("scorefleet")
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)

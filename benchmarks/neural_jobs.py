@@ -1,0 +1,55 @@
+"""Whole jobs with neural metrics at the published sizes: sharing references, the rexgradient preset, and Ray."""
+
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import torch
+
+import scorefleet
+from benchmarks.measure import Record, command, timed
+from benchmarks.stand_ins import StandIns
+from benchmarks.workloads import DATA, reports, table, write
+
+
+def run(settings):
+    on_gpu = torch.cuda.is_available()
+    with tempfile.TemporaryDirectory() as name:
+        stand_ins = StandIns(settings.stand_ins or name, "full")
+        if settings.wants("checkpoints"):
+            yield from _sharing(stand_ins, on_gpu)
+        if on_gpu and DATA and settings.wants("rexgradient"):
+            references, (predictions,) = reports(settings.rows)
+            specs = stand_ins.cometkiwi(), stand_ins.bertscore(), stand_ins.chexbert(), stand_ins.radgraph()
+            ours = write(table("prediction", predictions), Path(name, "p.parquet"))
+            theirs = write(table("reference", references), Path(name, "r.parquet"))
+            line = "score", ours, "-r", theirs, "--preset", "rexgradient", *(f"--set={spec}" for spec in specs)
+            seconds, peak, _ = command(*line, "-o", Path(name, "run"))
+            yield Record("--preset rexgradient, loading included", seconds, "s", at_most=110, peak_mb=peak)
+        if on_gpu and settings.wants("Ray"):
+            references, (predictions,) = reports(settings.rows // 2 + 16384)
+            columns, rates = (pa.array(predictions), pa.array(references)), {}
+            for ray in ("off", "local"):
+                with scorefleet.Scorer(stand_ins.bertscore(), ray=ray) as scorer:
+                    scorer.score(*(column[:16384] for column in columns))
+                    rates[ray] = settings.rows // 2 / timed(lambda: scorer.score(*(c[16384:] for c in columns)))[0]
+            yield Record(
+                "bertscore on Ray, once started", rates["local"], peer="threads", peer_value=rates["off"], at_least=0.95
+            )
+
+
+def _sharing(stand_ins, on_gpu):
+    """Models are loaded before the clock starts, which is the harder case: separate runs would each load them."""
+    references, systems = reports(2048 if on_gpu else 8, systems=21)
+    with scorefleet.Scorer(stand_ins.bertscore()) as scorer:
+        scorer.score(systems.pop(), references)
+        together, _ = timed(lambda: scorer.score({str(n): texts for n, texts in enumerate(systems)}, references))
+        apart, _ = timed(lambda: [scorer.score(texts, references) for texts in systems])
+    yield Record("bertscore, 20 checkpoints in one pass against 20 apart", together / apart, "times", at_most=0.6)
+    for name in ("comet", "chexbert", "radgraph"):
+        rows = (20480 if name == "comet" else 40960) if on_gpu else 64
+        references, (first, later) = reports(rows + rows // 2, systems=2)
+        with scorefleet.Scorer(getattr(stand_ins, name)() + ",source=reference" * (name == "comet")) as scorer:
+            scorer.score(first[rows:], references[rows:])
+            costs = [timed(lambda: scorer.score(texts[:rows], references[:rows]))[0] for texts in (first, later)]
+        yield Record(f"{name}, a later checkpoint against the first", costs[1] / costs[0], "times", at_most=0.6)
