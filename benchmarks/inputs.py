@@ -54,6 +54,7 @@ def _our_rate(spec, predictions, references, settings):
 
 
 def _peer_rate(peer, predictions, references, settings):
+    peer(["A warm start."], ["A warm one."])
     seconds, _ = timed(lambda: peer(predictions[-1:], references[-1:]))
     if seconds > settings.seconds / 10:
         return 1 / seconds

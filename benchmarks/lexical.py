@@ -6,11 +6,13 @@ import sys
 import tempfile
 
 import pyarrow as pa
+from pyarrow import feather
 
 import scorefleet
 from benchmarks.measure import Record, median_seconds, rate_within, timed
 from benchmarks.peers import PEERS
 from benchmarks.workloads import DATA, reports
+from scorefleet.columns import TEXT, TEXT_LISTS
 
 # The ratio to reach, by metric and peer.
 TARGETS = {
@@ -77,11 +79,16 @@ def _in_new_process(work, before="", **variables):
 
 def _meteor_costs():
     first = "scorefleet.score(['a b'], ['a c'], 'coco-meteor')['coco-meteor']"
-    rows = "from benchmarks.workloads import reports\nreferences, (predictions,) = reports(8192)"
-    shard = "scorefleet.score(predictions, references, 'coco-meteor')['coco-meteor']"
+    references, (predictions,) = reports(8192)
+    shard = pa.table(
+        {"reference": pa.array([[text] for text in references], TEXT_LISTS), "0": pa.array(predictions, TEXT)}
+    )
+    worker = "from scorefleet.metrics.coco_meteor import CocoMeteor\nfrom scorefleet.runtime.worker import Worker, pa"
     with tempfile.TemporaryDirectory() as empty:
         yield Record(
             "coco-meteor, building its cache", _in_new_process(first, XDG_CACHE_HOME=empty)[0], "s", at_most=60
         )
         yield Record("coco-meteor, ready", _in_new_process(first, XDG_CACHE_HOME=empty)[0], "s", at_most=1)
-        yield Record("coco-meteor, a worker", _in_new_process(shard, rows, XDG_CACHE_HOME=empty)[1], "MB", at_most=300)
+        feather.write_feather(shard, f"{empty}/shard", compression="uncompressed")
+        work = f"Worker().run([(CocoMeteor(), {{}})], pa.ipc.open_file('{empty}/shard').read_all())"
+        yield Record("coco-meteor, a worker", _in_new_process(work, worker, XDG_CACHE_HOME=empty)[1], "MB", at_most=300)

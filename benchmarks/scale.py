@@ -90,6 +90,7 @@ def _driver(columns):
             resources={"TPU": 0},
             _temp_dir=f"{folder}/r",
             logging_level="ERROR",
+            log_to_driver=False,
         )
         try:
             address, rows = ray.get_runtime_context().gcs_address, WORKERS * LEXICAL_SHARD_ROWS

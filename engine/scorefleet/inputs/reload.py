@@ -1,5 +1,8 @@
 """Reads a system's inputs again, from its origin in a manifest."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +28,19 @@ def reference_column(origin: Origin, name: str) -> pa.Array:
     return _read_again(origin, [], name)[1]
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """What is noted on reading was said when the files were scored."""
+    log = logging.getLogger("scorefleet.inputs")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+@_quietly()
 def _read_again(origin: Origin, predictions: list[Any], extra: str | None) -> tuple[Corpus, pa.Array]:
     """Peers are the systems that the rows depend on: they gave references, ids or sources, or lacked ids."""
     files, records = origin.get("references", [None]), [*origin.get("peers", []), *predictions]

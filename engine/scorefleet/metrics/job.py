@@ -35,14 +35,21 @@ def labelled(shown: Iterable[Shown], scores: Scores) -> Scores:
 @dataclass(frozen=True)
 class Job:
     metric: Metric
-    signature: str
-    """The metric's definition, and what the predictions were measured against."""
+    corpus: Corpus
     fitted: Fitted
     labels: tuple[Shown, ...]
     by_name: bool
     """Whether it was asked for outside a preset, so that its scores are shown under their own names."""
     suffix: str
     """Tells this metric's scores from those of the same metric with other options."""
+
+    @cached_property
+    def signature(self) -> str:
+        """The metric's definition, and what the predictions were measured against."""
+        corpus = self.corpus
+        cleaning = [f"clean={'+'.join(corpus.cleaning)}"] if corpus.cleaning else []
+        sources = [f"sources={digest(corpus.sources)[:16]}"] if self.metric.reads_sources else []
+        return "|".join([definition(self.metric), *cleaning, f"references={corpus.references_digest[:16]}", *sources])
 
     @cached_property
     def key(self) -> str:
@@ -67,12 +74,6 @@ def definition(metric: Metric) -> str:
     return "|".join([metric.name, f"v{metric.version}", *settings])
 
 
-def signature(metric: Metric, corpus: Corpus) -> str:
-    cleaning = [f"clean={'+'.join(corpus.cleaning)}"] if corpus.cleaning else []
-    sources = [f"sources={digest(corpus.sources)[:16]}"] if metric.reads_sources else []
-    return "|".join([definition(metric), *cleaning, f"references={corpus.references_digest[:16]}", *sources])
-
-
 def _suffix(metric: Metric) -> str:
     chosen = [option.name for option in metric.option_fields() if getattr(metric, option.name) != option.default]
     return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen) if chosen else ""
@@ -82,10 +83,10 @@ def make_jobs(requests: list[Request], ready: list[Metric], corpus: Corpus) -> l
     """`ready` holds the requests' metrics with their defaults filled in. Those that come out equal make one job."""
     alike: dict[str, tuple[Metric, list[Request]]] = {}
     for request, metric in zip(requests, ready, strict=True):
-        alike.setdefault(signature(metric, corpus), (metric, []))[1].append(request)
+        alike.setdefault(definition(metric), (metric, []))[1].append(request)
     names, jobs = Counter(metric.name for metric, _ in alike.values()), []
-    for signed, (metric, asked) in alike.items():
+    for metric, asked in alike.values():
         labels, by_name = sum((request.labels for request in asked), ()), not all(r.labels for r in asked)
         suffix = (_suffix(asked[0].metric) or ("" if by_name else ":preset")) if names[metric.name] > 1 else ""
-        jobs.append(Job(metric, signed, metric.fit(corpus), labels, by_name, suffix))
+        jobs.append(Job(metric, corpus, metric.fit(corpus), labels, by_name, suffix))
     return jobs

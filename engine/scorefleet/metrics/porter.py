@@ -8,4 +8,6 @@ from functools import cache, lru_cache
 def stemmer() -> Callable[[str], str]:
     from nltk.stem.porter import PorterStemmer
 
-    return lru_cache(1 << 18)(PorterStemmer().stem)
+    stem = lru_cache(1 << 18)(PorterStemmer().stem)
+    # Every suffix ends in a letter, and numbers and codes are most of a large corpus's distinct words.
+    return lambda word: word.lower() if word[-1:].isdigit() else stem(word)

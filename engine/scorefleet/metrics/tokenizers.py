@@ -81,10 +81,12 @@ def _without_markup(column: pa.Array) -> pa.Array:
         return column
     marked = np.zeros(len(column), np.bool_)
     marked[offsets.searchsorted(found, "right") - 1] = True
-    texts = pc.utf8_rtrim(column.filter(marked), splitters.SPACES)
+    # Built by hand, because Arrow imports pandas to convert a NumPy array, and that is a tenth of a small job.
+    mask = pa.Array.from_buffers(pa.bool_(), len(marked), [None, pa.py_buffer(np.packbits(marked, bitorder="little"))])
+    texts = pc.utf8_rtrim(column.filter(mask), splitters.SPACES)
     for old, new in _MARKUP_13A.items():
         texts = pc.replace_substring(texts, old, new)
-    return pc.replace_with_mask(column, marked, texts)
+    return pc.replace_with_mask(column, mask, texts)
 
 
 def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:

@@ -52,7 +52,8 @@ class Dispatch:
                         self._running[future] = queue.popleft()
                 if not self._running:
                     time.sleep(_POLL_SECONDS)
-                for future in wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
+                done = [future for future in self._running if future.done()]
+                for future in done or wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done:
                     self._collect(future)
         finally:
             self._stopped.set()
@@ -104,7 +105,7 @@ class Dispatch:
             if not np.isfinite(matrix).all():
                 raise ScorefleetError(f"{job.metric.name} gave a value that is not finite in {self._named(task)}.")
             self._statistics.timed(number, task.pairs, *times)
-            for system, block in zip(task.systems, np.split(matrix, len(task.systems)), strict=True):
+            for system, block in zip(task.systems, matrix.reshape(len(task.systems), len(task.rows), -1), strict=True):
                 self._statistics.put(number, system, task.rows, block)
                 for shard in task.shards() if self._store else []:
                     rows = block[shard.start - task.rows.start : shard.stop - task.rows.start]

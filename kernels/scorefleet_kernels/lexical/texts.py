@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorefleet_kernels.lexical.jit import inlined, kernel, u64
+from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
 
 CODE_POINTS = sys.maxunicode + 1
 
@@ -119,14 +119,17 @@ def lower(texts: Texts) -> Texts:
 @kernel
 def _hash_texts(data: np.ndarray, offsets: np.ndarray, hashes: np.ndarray) -> None:
     for text in range(len(hashes)):
-        state = u64(0xCBF29CE484222325)
-        for at in range(offsets[text], offsets[text + 1]):
-            state = (state ^ u64(data[at])) * u64(0x100000001B3)
+        at, end = offsets[text], offsets[text + 1]
+        state = u64(end - at) * u64(0xD6E8FEB86659FD93)
+        while at < end:
+            size = 8 if at + 8 <= end else 1
+            state = (state ^ (load_u64(data, at) if size == 8 else u64(data[at]))) * u64(0x9E3779B97F4A7C15)
+            state, at = state ^ state >> u64(32), at + size
         hashes[text] = state
 
 
 def hash_texts(texts: Texts) -> np.ndarray:
-    """The 64-bit FNV-1a hash of each text."""
+    """A 64-bit hash of each text. Stored bucket sums depend on it, so it is part of a run directory's format."""
     hashes = np.empty(len(texts.offsets) - 1, np.uint64)
     _hash_texts(*texts, hashes)
     return hashes

@@ -101,10 +101,10 @@ def tokenise(texts: Texts, split: Splitter, capacity: int | None = None) -> tupl
     capacity = capacity or 1 << max(8, len(data).bit_length() - 7)
     slots, words = np.full(4 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
     room = offsets + np.arange(len(offsets))
-    cuts = np.unique([*room.searchsorted(np.arange(0, room[-1], _CHUNK_BYTES)), 0, len(offsets) - 1])
-    starts, ends = np.empty((2, np.diff(room[cuts]).max(initial=0) + SPARE), np.int64)
+    cuts = sorted({*room.searchsorted(np.arange(0, room[-1], _CHUNK_BYTES)).tolist(), 0, len(offsets) - 1})
+    starts, ends = np.empty((2, max((room[b] - room[a] for a, b in pairwise(cuts)), default=0) + SPARE), np.int64)
     ids, totals, known = np.empty(room[-1], np.int32), np.zeros(len(offsets), np.int64), 0
-    for first, last in pairwise(cuts.tolist()):
+    for first, last in pairwise(cuts):
         split(data, offsets[first : last + 1], starts, ends, totals[first + 1 : last + 1])
         totals[first + 1 : last + 1] += totals[first]
         known = _intern(data, starts, ends, ids[totals[first] : totals[last]], slots, words, known)
