@@ -43,7 +43,7 @@ def run(settings):
 
 def _official_rate(result, predictions, references, settings, **changes):
     metric = result.jobs[0].metric
-    official = getattr(official_neural, metric.name)(official_options(metric) | {"loaders": None} | changes, [])
+    official = getattr(official_neural, metric.name)(official_options(metric) | changes, [])
     rows = [[text] for text in references]
     first = 256 if torch.cuda.is_available() and metric.name in ("bertscore", "comet") else 8
     return rate_within(

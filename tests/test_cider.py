@@ -17,7 +17,7 @@ from scorefleet.metrics import frequencies
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.cider import Cider
 from scorefleet.metrics.tokenizers import tokenise_column
-from scorefleet.runtime.tasks import LEXICAL_SHARD_ROWS
+from scorefleet.results.store import LEXICAL_SHARD_ROWS
 from texts import corpus
 
 SPEC = "cider:tokenize=whitespace"

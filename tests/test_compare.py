@@ -68,6 +68,13 @@ def test_scores_with_other_settings_or_references_are_never_compared(cli, run, t
     assert ("other" in outcome.out, "other is left out" in outcome.err) == (False, True)
 
 
+def test_one_row_is_no_evidence(cli, tmp_path):
+    scorefleet.score({"a": ["clear"], "b": ["xyz"]}, ["clear"], "chrf", out=tmp_path / "run")
+    assert [(r["p_value"], r["could_be_best"]) for r in cli("compare", "run", "--format", "json").records] == [
+        (1, True)
+    ] * 2
+
+
 def test_slices_and_groups(cli, run, tmp_path):
     run()
     records = cli("compare", "run", "--by", "site", "--score", "bleu", "--format", "json").records

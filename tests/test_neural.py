@@ -178,6 +178,8 @@ def test_idf_is_fitted_before_sharding(stand_ins, monkeypatch):
 def test_radgraph_scores_blank_and_looping_reports(stand_ins):
     spec = stand_ins.radgraph()
     assert scorefleet.score([" \n", ""], ["Clear.", "Clear."], spec).rows["radgraph-partial"].to_pylist() == [0, 0]
+    assert scorefleet.score([""], [" "], spec)["radgraph-partial"] == 0
+    assert scorefleet.score(["no effusion . " * 900, ""], ["a b", "a b"], spec).rows["radgraph-simple"][1].as_py() == 0
     tracemalloc.start()
     looping = "no effusion . " * 2000
     result = scorefleet.score([looping], [looping], spec)
@@ -254,6 +256,19 @@ def test_comet_checkpoints_load_strictly(stand_ins, tmp_path, change, message, c
     with pytest.raises(InputError, match=message):
         scorefleet.score(["a"], ["b"], f"comet:model={tmp_path / 'checkpoints/model.ckpt'}")
     assert "ran" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json", "config.json", "model.safetensors"])
+def test_a_model_file_that_is_cut_short_is_refused(stand_ins, tmp_path, name):
+    folder = shutil.copytree(stand_ins.bertscore().partition("=")[2], tmp_path / "model")
+    (folder / name).write_bytes((folder / name).read_bytes()[:12])
+    with pytest.raises(InputError, match="model"):
+        scorefleet.score(["a"], ["b"], f"bertscore:model={folder},layer=1")
+
+
+def test_radcliq_names_its_own_options():
+    with pytest.raises(InputError, match="Give radcliq:radgraph= a hub name"):
+        scorefleet.score(["a"], ["b"], "radcliq:radgraph=./gone.tar.gz")
 
 
 def test_xcomet_is_refused_by_name(stand_ins):

@@ -78,9 +78,10 @@ def test_bertscore_on_other_architectures(stand_ins, source):
     compare(stand_ins.bertscore(source) + ",layer=2", *rows(pieces=PIECES), 1e-5)
 
 
-def test_bertscore_on_the_encoder_of_a_sequence_to_sequence_model():
+@pytest.mark.parametrize("model", ["google-t5/t5-small", "facebook/bart-base"])
+def test_bertscore_on_the_encoder_of_a_sequence_to_sequence_model(model):
     references, (predictions,) = reports(8)
-    compare("bertscore:model=google-t5/t5-small,layer=2", predictions, [[text] for text in references], 1e-5)
+    compare(f"bertscore:model={model},layer=2", predictions, [[text] for text in references], 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,8 @@ def test_every_shipped_preset_loads():
     ("content", "message"),
     [
         ("metrics: [bleu", "not valid YAML"),
+        ("read: {id_column: 5}\nmetrics: [bleu]", "must be a string"),
+        ("metrics: [{metric: rouge, scores: {rouge-1: rouge-l}}]", "also the name of another score"),
         ("metric: [bleu]", "any of these keys"),
         ("metrics: [bleu]\nclean: [stem]", "any of these steps"),
         ("metrics: [{metric: bleu, scores: {B: blue}}]", "bleu has no score blue"),
@@ -183,7 +185,7 @@ def test_every_shipped_preset_loads():
 def test_a_bad_preset_is_explained(tmp_path, content, message):
     (tmp_path / "mine.yaml").write_text(content)
     with pytest.raises(InputError, match=message):
-        scorefleet.Scorer(preset=tmp_path / "mine.yaml")
+        scorefleet.score(["a"], ["a"], preset=tmp_path / "mine.yaml")
 
 
 def test_a_users_preset_reads_its_own_columns(cli, tmp_path):

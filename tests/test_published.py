@@ -113,3 +113,33 @@ def test_radgraphs_own_example_on_the_published_weights():
     assert len(lists["hyps"]) == len(lists["refs"]) == 6
     result = with_published_weights(lists["hyps"], lists["refs"], "radgraph:model=radgraph")
     assert [round(result[name], 6) for name in result.scores] == [0.623810, 0.511111, 0.501120]
+
+
+@pytest.mark.official
+def test_radgraphs_readme_on_the_published_xl_weights():
+    """The two pairs in the installed package's description."""
+    import ast
+    import re
+    from importlib.metadata import metadata
+
+    readme = metadata("radgraph").get_payload()
+    hyps, refs = (
+        ast.literal_eval(re.search(rf"^{name} = (\[.*?\])", readme, re.M | re.S)[1]) for name in ("hyps", "refs")
+    )
+    assert len(hyps) == len(refs) == 2
+    result = with_published_weights(hyps, refs, "radgraph:model=radgraph-xl")
+    assert [round(result[name], 6) for name in result.scores] == [0.75, 0.666667, 0.653846]
+
+
+def test_chexberts_own_example_on_the_published_weights(data):
+    """It needs src/labeled_reports.csv of stanfordmlgroup/CheXbert, as chexbert/labeled_reports.csv in the data."""
+    if not (file := data / "chexbert/labeled_reports.csv").exists():
+        pytest.skip(f"there is no {file.name}")
+    published = list(csv.DictReader(file.open()))
+    texts = [row.pop("Report Impression") for row in published]
+    rows = with_published_weights(texts, texts, "chexbert").rows
+    for finding in published[0]:
+        expected = [
+            {1: "positive", 0: "negative", -1: "uncertain", 9: "blank"}[float(row[finding] or 9)] for row in published
+        ]
+        assert rows[f"chexbert-{finding.lower().replace(' ', '-')}-prediction"].to_pylist() == expected

@@ -17,7 +17,8 @@ import scorefleet
 from benchmarks.workloads import reports
 from scorefleet.results.steps import run_and_step
 from scorefleet.sweep import passes
-from scorefleet.sweep.finding import find_checkpoints, open_for_writing
+from scorefleet.sweep.finding import Checkpoint, find_checkpoints
+from scorefleet.sweep.listing import open_for_writing
 
 REFERENCES, SYSTEMS = reports(40, systems=4)
 SWEEP = ["sweep", "out", "-r", "out/wanted.txt", "-o", "out/run", "-m", "chrf", "-m", "ter"]
@@ -58,6 +59,11 @@ def systems(outcome):
         ("epoch=2-step=30-loss=0.25", 30),
         ("gpt2/iter_10k", 10000),
         ("run-7/00120", 120),
+        ("epoch1.25", 1.25),
+        ("step_10_000", 10000),
+        ("ckpt/42/ep3", 3),
+        ("1000steps", 1000),
+        ("preds200", 200),
         ("gpt2", None),
     ],
 )
@@ -67,6 +73,7 @@ def test_steps(name, step):
 
 def test_checkpoints_of_one_run_share_its_name():
     assert run_and_step("a/epoch=2-step=30-loss=0.25")[0] == run_and_step("a/epoch=3-step=40-loss=0.2")[0]
+    assert run_and_step("step-5_seed1")[0] != run_and_step("step-5_seed2")[0]
     assert run_and_step("lr1/step-5")[0] != run_and_step("lr2/step-5")[0]
 
 
@@ -75,16 +82,19 @@ def test_finding(tmp_path):
     files += " a/checkpoint-500/model.safetensors a/checkpoint-60/preds.jsonl b/step-2.parquet/x.parquet"
     files += " b/step-10/part-0.parquet b/step-10/part-1.parquet b/.step-11.csv b/step-12.csv.tmp b/step-1.hyp"
     files += " final.csv.gz final.txt test_refs.json mine.txt old/manifest.json old/.lock old/rows/x.parquet"
-    for name in files.split():
+    for name in [*files.split(), "wandb/run-1/summary.json", os.fsdecode(b"caf\xe9.txt")]:
         write(tmp_path / name, ["text"])
+    for link, target in (("a/best", "checkpoint-60"), ("latest", "."), ("wanted.txt", "mine.txt")):
+        (tmp_path / link).symlink_to(target)
 
     def found(pattern, **known):
-        return list(find_checkpoints(f"{tmp_path}/{pattern}", [str(tmp_path / "mine.txt")], known))
+        return list(find_checkpoints(f"{tmp_path}/{pattern}", [str(tmp_path / "mine.txt")], known).checkpoints)
 
     runs = ["a/checkpoint-60/preds", "a/checkpoint-500/preds", "b/step-2", "b/step-10"]
     assert found("") == [*runs, "final", "final.txt"]
-    assert found("", final=str(tmp_path / "final.txt")) == [*runs, "final", "final.csv.gz"]
+    assert found("", final=Checkpoint(str(tmp_path / "final.txt"), [])) == [*runs, "final", "final.csv.gz"]
     assert found("**/*.jsonl") == runs[:2]
+    assert found("a/checkpoint-*") == [name.removeprefix("a/") for name in runs[:2]]
     assert found("b/*.hyp") == ["step-1.hyp"]
 
 
@@ -117,7 +127,49 @@ def test_best_leaves_out_a_deleted_checkpoint_that_had_other_references(cli, out
     assert cli(*SWEEP, "--best", "chrf").out == "step-1000\n"
     write(out / "wanted.txt", REFERENCES[::-1])
     outcome = cli(*SWEEP, "--best", "chrf")
-    assert (outcome.out, "Left out" in outcome.err) == ("step-200\n", True)
+    assert (outcome.out, "Not comparable" in outcome.err) == ("step-200\n", True)
+
+
+def test_no_checkpoint_is_best_on_different_rows_or_among_none(cli, tmp_path):
+    for name, rows in (("r", 40), ("out/step-1", 38), ("out/step-2", 39)):
+        write(
+            tmp_path / f"{name}.jsonl",
+            [json.dumps({"id": n, "text": text}) for n, text in enumerate(REFERENCES[:rows])],
+        )
+    for pattern, message in (("out", "other rows"), ("out/none*", "no checkpoint")):
+        outcome = cli("sweep", pattern, "-r", "r.jsonl", "-o", message, "--unmatched", "shared", "--best", "chrf")
+        assert (outcome.code, outcome.out, message in outcome.err) == (2, "", True)
+
+
+def test_another_folder_replaces_nothing_and_a_moved_one_keeps_its_names(cli, out, tmp_path):
+    write(tmp_path / "second/step-200.txt", SYSTEMS[2])
+    first, line = cli(*SWEEP, "--format", "json").records, ["sweep", "second", *SWEEP[2:], "--format", "json"]
+    for _ in range(2):
+        assert cli(*line).records[2:] == first
+    (tmp_path / "second").rename(tmp_path / "elsewhere")
+    (tmp_path / "moved").mkdir()
+    (out / "step-200.txt").rename(tmp_path / "moved/step-200.txt")
+    assert systems(cli("sweep", "moved", *line[2:])) == ["second/step-200", "step-200", "step-1000"]
+    checked = cli("verify", "out/run", "--rows", "2")
+    assert (checked.code, "gone: second/step-200." in checked.err) == (0, True)
+
+
+def test_deleted_checkpoints_with_old_references_are_not_the_baseline(cli, out):
+    cli(*SWEEP)
+    (out / "step-200.txt").unlink()
+    write(out / "step-2000.txt", SYSTEMS[2])
+    write(out / "wanted.txt", REFERENCES[::-1])
+    cli(*SWEEP)
+    assert systems(cli("compare", "out/run", "--format", "json")) == ["step-1000", "step-2000"]
+
+
+def test_damaged_tables_are_written_again(cli, out):
+    cli(*SWEEP)
+    for name in ("summary", "rows/step-200", "buckets/step-1000"):
+        before = pq.read_table(file := out / f"run/{name}.parquet")
+        file.write_text("junk")
+        assert cli(*SWEEP).code == 0
+        assert pq.read_table(file) == before
 
 
 def test_a_broken_checkpoint_is_marked_and_the_others_are_scored(cli, out, read):

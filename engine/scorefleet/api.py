@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
@@ -86,7 +86,9 @@ class Scorer:
         from scorefleet.results.run_dir import RunDir
 
         run = RunDir(out)
-        result = self.score_corpus(corpus.renamed(run.free_names(corpus)), run)
+        result = self.score_corpus(
+            corpus if isinstance(predictions, Mapping) else corpus.renamed(run.free_names(corpus)), run
+        )
         run.write(result)
         return result
 

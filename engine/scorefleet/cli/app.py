@@ -35,10 +35,15 @@ class _Notes(logging.Handler):
         print(self.format(record), file=sys.stderr)
 
 
+def _skip_last_collection() -> None:
+    if "torch" not in sys.modules:  # Triton would report what is left as leaked.
+        gc.freeze()
+
+
 def main() -> None:
     # Imports make a million objects that all live on, and collecting among them is a fifth of a small job's time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     log = logging.getLogger("scorefleet")
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)

@@ -46,45 +46,52 @@ def sweep(
 
     bars, run = ProgressBars(), RunDir(out)
     scorer = Scorer(metrics or None, preset=preset, changes=changes or (), progress=bars, **scorer_options(options))
-    scores = [
-        name
-        for request in scorer.requests
-        for name in (*request.metric.score_names, *(s.label for s in request.labels))
-    ]
+    scores = [name for request in scorer.requests for name in request.score_names]
     if best and best.partition(":")[0] not in scores and best not in scores:
         raise InputError(f"--best {best} is not among the scores. They are {', '.join(scores)}.")
     if tensorboard:
         board.check_installed()
-    passes, first = Sweep(checkpoints, references or [], source, scorer, run, scorer.read_options(**options)), True
+    passes = Sweep(checkpoints, references or [], source, scorer, run, scorer.read_options(**options))
+
+    def show() -> "Manifest":
+        manifest = run.manifest()
+        if tensorboard:
+            board.log_scores(manifest, tensorboard)
+        _show(manifest, list(passes.present), best, form)
+        return manifest
+
     run.prepare()
     try:
         with run.folder.lock(".sweep.lock", timeout=0), scorer, bars:
-            while first or watch:
-                time.sleep(0 if first else interval)
-                if passes.step() or first:
-                    manifest = run.manifest()
-                    if tensorboard:
-                        board.log_scores(manifest, tensorboard)
-                    _show(manifest, checkpoints, list(passes.present), best, form)
-                first = False
+            passes.step()
+            manifest, said = show(), None
+            while watch:
+                time.sleep(interval)
+                try:
+                    if passes.step():
+                        show()
+                    said = None
+                except InputError as error:  # The references may be in the middle of being replaced.
+                    if str(error) != said:
+                        log.warning("%s Watching on.", said := str(error))
     except Timeout:
         raise ScorefleetError(f"Another sweep is writing to {run.folder}. This one has done nothing.") from None
     if manifest.broken:
-        raise InputError(
-            f"{len(manifest.broken)} checkpoint(s) could not be scored. Each is tried again when it changes."
-        )
+        raise InputError(f"{len(manifest.broken)} checkpoint(s) are broken. Each is tried again when it changes.")
+    if best and not manifest.systems:
+        raise InputError("There is no checkpoint to be the best. Check the folder or the glob.")
 
 
-def _show(manifest: "Manifest", pattern: str, present: list[str], best: str | None, form: p.Format) -> None:
+def _show(manifest: "Manifest", present: list[str], best: str | None, form: p.Format) -> None:
     from scorefleet.results.ranking import best_system
 
     for name, mark in manifest.broken.items():
         kept = " Its earlier scores are kept." if name in manifest.systems else ""
         log.warning("%s is broken: %s%s", printable(name), mark["error"], kept)
+    if older := [printable(name) for name in manifest.systems if not manifest.is_current(name)]:
+        log.warning("Not comparable with the others, for having other references or settings: %s.", ", ".join(older))
     if not manifest.systems:
-        log.warning(
-            "No checkpoint in %s has been scored yet.", pattern.partition("?")[0] if "://" in pattern else pattern
-        )
+        log.warning("No checkpoint has been scored yet.")
         print("[]\n" if form == p.Format.json and not best else "", end="", flush=True)
     elif best is None:
         print(render_scores(manifest.records(), manifest.headlines(), form), end="", flush=True)

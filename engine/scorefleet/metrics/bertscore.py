@@ -60,7 +60,7 @@ class BertScore(NeuralMetric, MeanMetric):
         if layer is None:
             raise InputError(f"bert-score has no tuned layer for {model}. Choose one with bertscore:layer=N.")
         floors = self._baseline(short, layer) if self.rescale or self.baseline else ()
-        if layer > (depth := read_config(find_encoder(model, "bertscore:model")).num_hidden_layers):
+        if layer > (depth := getattr(read_config(find_encoder(model, "bertscore:model")), "num_hidden_layers", 0)):
             raise InputError(f"{model} has {depth} layers. Give bertscore:layer= a number from 0 to {depth}.")
         files = _find_weights(model)
         return replace(self, model=model, layer=layer, rescale=bool(floors), floors=floors, files=(files,))

@@ -1,6 +1,7 @@
 """CheXbert's F1 as f1chexbert computes it, and SembScore, from one pass."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -63,6 +64,7 @@ class Chexbert(NeuralMetric):
 
     def located(self) -> Self:
         files = find_file(self.model, "chexbert.pth", "chexbert:model"), find_encoder(self.encoder, "chexbert:encoder")
+        _check(files[0])
         return replace(self, files=files)
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
@@ -115,16 +117,28 @@ def sembscores(statistics: np.ndarray) -> np.ndarray:
     return statistics[:, -2]
 
 
+def _tensors(files: ModelFiles) -> dict[str, Any]:
+    from scorefleet.metrics.neural.checkpoints import read_checkpoint, refusing, tensors_of
+
+    with refusing(files):
+        return tensors_of(read_checkpoint(files.path), "model_state_dict")
+
+
+@cache
+def _check(files: ModelFiles) -> None:
+    _tensors(files)
+
+
 class _Labeller:
     def __init__(self, files: ModelFiles, encoder: ModelFiles, device: Any, dtype: Any) -> None:
         import torch
 
-        from scorefleet.metrics.neural.checkpoints import packed_encoder, read_checkpoint, refusing
+        from scorefleet.metrics.neural.checkpoints import packed_encoder, refusing
         from scorefleet_kernels.neural.weights import Weights
 
         self.pieces = Pieces(encoder, as_python=True)
         with refusing(files):
-            tensors = read_checkpoint(files.path).get("model_state_dict", {})
+            tensors = _tensors(files)
             weights = Weights({name.removeprefix("module."): tensor for name, tensor in tensors.items()}, device)
             self._encoder = packed_encoder(encoder, weights, "bert.", dtype, self.pieces)
             heads = [weights.linear(f"linear_heads.{n}", 4 if n < 13 else 2, self._encoder.width) for n in range(14)]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from scorefleet.columns import digest
+from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Metric, Scores
 from scorefleet.metrics.registry import written
@@ -26,6 +27,11 @@ class Request(NamedTuple):
 
     metric: Metric
     labels: tuple[Shown, ...] = ()
+
+    @property
+    def score_names(self) -> list[str]:
+        labels = {label.score: label.label for label in self.labels}
+        return [labels.get(name, name) for name in self.metric.score_names]
 
 
 def labelled(shown: Iterable[Shown], scores: Scores) -> Scores:
@@ -86,7 +92,13 @@ def make_jobs(requests: list[Request], ready: list[Metric], corpus: Corpus) -> l
         alike.setdefault(definition(metric), (metric, []))[1].append(request)
     names, jobs = Counter(metric.name for metric, _ in alike.values()), []
     for metric, asked in alike.values():
-        labels, by_name = sum((request.labels for request in asked), ()), not all(r.labels for r in asked)
+        named, by_name = sum((request.labels for request in asked), ()), not all(r.labels for r in asked)
         suffix = (_suffix(asked[0].metric) or ("" if by_name else ":preset")) if names[metric.name] > 1 else ""
-        jobs.append(Job(metric, corpus, metric.fit(corpus), labels, by_name, suffix))
+        jobs.append(Job(metric, corpus, metric.fit(corpus), named, by_name, suffix))
+    if any(job.labels for job in jobs):
+        labels = Counter(shown.label for job in jobs for shown in job.shown(job.metric.score_names))
+        if repeated := [label for label, count in labels.items() if count > 1]:
+            raise InputError(
+                f"The preset's label {repeated[0]} is also the name of another score. Choose another label."
+            )
     return jobs

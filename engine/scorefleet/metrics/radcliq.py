@@ -1,5 +1,6 @@
 """RadCliQ-v1 as CXR-Report-Metric computes it (Yu et al., 2023)."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Self
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorefleet.columns import texts_of
+from scorefleet.errors import ScorefleetError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Scores
 from scorefleet.metrics.batch import Batch
@@ -71,13 +73,20 @@ class RadCliQ(NeuralMetric):
         return self
 
     def located(self) -> Self:
-        parts = (
-            RadGraph(
-                model=self.radgraph, encoder=self.radgraph_encoder, variant="radgraph", definition="rexrank"
-            ).located(),
-            BertScore(model=self.bertscore, rescale=True, idf=self.idf).located(),
-            Chexbert(model=self.chexbert, encoder=self.chexbert_encoder).located(),
-        )
+        graphs = RadGraph(model=self.radgraph, encoder=self.radgraph_encoder, variant="radgraph", definition="rexrank")
+        try:
+            parts = (
+                graphs.located(),
+                BertScore(model=self.bertscore, layer=5, rescale=True, idf=self.idf).located(),
+                Chexbert(model=self.chexbert, encoder=self.chexbert_encoder).located(),
+            )
+        except ScorefleetError as error:  # A part names its own option, and the user has to set ours.
+            message = re.sub(
+                r"(\w+):(?:model|(encoder))=", lambda m: f"radcliq:{m[1]}{'_encoder' * bool(m[2])}=", str(error)
+            )
+            if "baseline" in message:
+                message = "radcliq:bertscore= must name distilroberta-base, or a copy of it in a folder of that name."
+            raise type(error)(message) from error
         return replace(self, parts=parts, files=tuple(files for part in parts for files in part.files))
 
     def with_files(self, moved: dict[ModelFiles, ModelFiles]) -> Self:
@@ -85,7 +94,12 @@ class RadCliQ(NeuralMetric):
 
     def identity(self) -> dict[str, object]:
         versions = ".".join(str(part.version) for part in self.parts)
-        own = {"parts": versions, "layer": self.parts[1].layer, "idf": self.idf, "precision": self.precision}
+        own = {
+            "parts": versions,
+            "baseline": self.parts[1].identity()["baseline"],
+            "idf": self.idf,
+            "precision": self.precision,
+        }
         return {"model": super().identity()["model"], **own}
 
     def fit(self, corpus: Corpus) -> Fitted:

@@ -1,5 +1,6 @@
 """Reads the Indiana University chest X-ray collection as it is distributed."""
 
+import logging
 import re
 import tarfile
 from collections import defaultdict
@@ -12,6 +13,8 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.names import matching, shown_id
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.read import read_table
+
+log = logging.getLogger(__name__)
 
 
 class Study(NamedTuple):
@@ -45,6 +48,10 @@ def read_studies(reports: Path, projections: Path | None, options: ReadOptions) 
         images: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
         for uid, name, view in _rows(projections, options, "uid", "filename", "projection"):
             images[study_id(uid)].append((name.strip(), view.strip().lower()))
+        if not (listed := sum(study.id in images for study in studies)):
+            raise InputError(f"No uid of {reports} is in {projections}. Check that both write them alike.")
+        if listed < len(studies):
+            log.warning("%s has no image for %d of the reports, which are dropped.", projections, len(studies) - listed)
         studies = [study._replace(images=images[study.id]) for study in studies]
     return studies
 

@@ -67,6 +67,9 @@ def _mapping(value: Any, what: str, keys: Sequence[str]) -> dict[str, Any]:
 def _checked(described: Any) -> Preset:
     described = _mapping(described, "the file", ["description", "read", "clean", "metrics"])
     read = _mapping(described.get("read") or {}, "read", [option.name for option in fields(ReadOptions)])
+    for name, value in read.items():
+        if not isinstance(value, kind := bool if isinstance(getattr(ReadOptions, name), bool) else str):
+            raise InputError(f"{name} must be {'true or false' if kind is bool else 'a string. Put it in quotes'}.")
     steps, entries = described.get("clean") or [], described.get("metrics")
     if not isinstance(steps, list) or not all(isinstance(step, str) and step in STEPS for step in steps):
         raise InputError(f"clean must be a list of any of these steps: {', '.join(STEPS)}.")

@@ -55,7 +55,7 @@ def render_page(run: RunDir, baseline: str | None, group: str | None, by: str | 
 def _findings(manifest: Manifest) -> str | None:
     if not any("chexbert-edema-f1" in metric.scores for entry in manifest.systems.values() for metric in entry.metrics):
         return None
-    metrics = comparable(manifest, "chexbert-edema-f1")
+    metrics = comparable(manifest, "chexbert-edema-f1", list(filter(manifest.is_current, manifest.systems)))
     first = next(iter(metrics.values())).scores
     names = [label.removesuffix("-support") for label in first if label.endswith("-support")]
     labels = [

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.arrays import blank, mask_of
+from scorefleet.inputs.names import kind_of, matching
 from scorefleet.inputs.reload import reference_column, reload
 from scorefleet.metrics.job import labelled
 from scorefleet.results import buckets
 from scorefleet.results.manifest import Manifest, MetricEntry
 from scorefleet.results.ranking import comparable, direction
-from scorefleet.results.rereading import row_statistics
+from scorefleet.results.rereading import row_statistics, without_deleted
 from scorefleet.results.result import Record
 from scorefleet.results.run_dir import RunDir
 from scorefleet.results.significance import could_be_best, p_values
@@ -44,8 +45,8 @@ def compare(
     by: str | None = None,
 ) -> list[Record]:
     """A record for each score, slice and system. Without `labels`, the headline scores that the baseline has."""
-    manifest = run.scored()
-    baseline = baseline or next(iter(manifest.systems))
+    manifest = without_deleted(run.scored()) if group or by else run.scored()
+    baseline = baseline or max(manifest.systems, key=manifest.is_current)
     if baseline not in manifest.systems:
         raise InputError(f"There is no system {baseline!r}. Give --baseline one of {', '.join(manifest.systems)}.")
     own = [shown for metric in manifest.systems[baseline].metrics for shown in metric.shown]
@@ -61,7 +62,7 @@ def compare(
             )
     if len(manifest.systems) > 1 and all(len(metrics) == 1 for metrics in chosen.values()):
         raise InputError(
-            f"No other system has {baseline}'s signatures and references. Score them alike to compare them."
+            f"No other system has {baseline}'s signatures and references. Score them alike, or name another --baseline."
         )
     needed = {(metric.signature, name): metric for metrics in chosen.values() for name, metric in metrics.items()}
     slices = (
@@ -93,6 +94,9 @@ def _from_rows(
     by: str | None,
 ) -> dict[str | None, _Sums]:
     entry = manifest.systems[baseline]
+    texts = [entry.inputs.get("options", {}).get(f"{role}_column") for role in ("reference", "prediction", "source")]
+    if by and (kind_of(by) not in (None, "id", "split", "source") or any(matching([by], name) for name in texts)):
+        raise InputError(f"{by} holds the texts themselves, and --by shows its values. Name a column such as the site.")
     groups, ids = reference_column(entry.inputs, group) if group else None, reload(baseline, entry.inputs).ids
     if groups is not None and (unknown := blank(groups)).any():
         raise InputError(f"Row {unknown.argmax() + 1} of the references has no {group}. Give every row one.")
@@ -153,6 +157,8 @@ def _compared(sums: _Sums, chosen: dict[str, dict[str, MetricEntry]], baseline: 
             "rank": 1 + np.count_nonzero(sign * values > sign * values[:, None], axis=1),
             "could_be_best": could_be_best(sign * values, sign * resampled),
         }
+        if np.count_nonzero(sums.rows) < 2:  # Every resample is the same, which is no evidence.
+            columns |= {"p_value": np.ones(len(values)), "could_be_best": np.ones(len(values), np.bool_)}
         records += [
             {"system": name, "score": label, "baseline": baseline}
             | {field: column[place].item() for field, column in columns.items()}

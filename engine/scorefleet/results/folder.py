@@ -32,7 +32,7 @@ class Folder:
         return self.name
 
     def has(self, name: str = "") -> bool:
-        return self.filesystem.get_file_info(f"{self.root}/{name}").type != fs.FileType.NotFound
+        return self.filesystem.get_file_info(f"{self.root}/{name}".rstrip("/")).type != fs.FileType.NotFound
 
     def files(self, name: str = "") -> dict[str, fs.FileInfo]:
         """Every file below, by its path in this folder."""

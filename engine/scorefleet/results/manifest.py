@@ -66,7 +66,7 @@ class SystemEntry:
     counts: dict[str, float]
     metrics: list[MetricEntry]
     swept: list[Any] | None = None
-    """The state of the file and of the settings when a sweep read it."""
+    """When a sweep read it: a hash of the settings, and the file's state and address."""
 
     def __post_init__(self) -> None:
         self.metrics = [MetricEntry(**each) if isinstance(each, dict) else each for each in self.metrics]
@@ -90,6 +90,8 @@ class Manifest:
     systems: dict[str, SystemEntry] = field(default_factory=dict)
     broken: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The checkpoints that a sweep could not read: the `error`, and `swept` as for a system."""
+    current: list[str] = field(default_factory=list)
+    """If a sweep wrote last, the signatures that it scored with. A deleted checkpoint may have older ones."""
 
     def __post_init__(self) -> None:
         self.systems = {name: SystemEntry(**e) if isinstance(e, dict) else e for name, e in self.systems.items()}
@@ -102,6 +104,9 @@ class Manifest:
             for metric in entry.metrics
             for label, (value, low, high) in metric.scores.items()
         ]
+
+    def is_current(self, system: str) -> bool:
+        return {metric.signature for metric in self.systems[system].metrics} >= set(self.current)
 
     def headlines(self) -> list[str]:
         metrics = (metric for entry in self.systems.values() for metric in entry.metrics)

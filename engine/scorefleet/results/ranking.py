@@ -1,14 +1,11 @@
 """Which systems' scores may be compared, and which of them is best."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection
 
 from scorefleet.errors import InputError
 from scorefleet.metrics.registry import metric_class
 from scorefleet.results.manifest import Manifest, MetricEntry
-
-log = logging.getLogger(__name__)
 
 
 def direction(metric: MetricEntry, label: str) -> int:
@@ -30,6 +27,7 @@ def comparable(manifest: Manifest, label: str, like: Collection[str] = ()) -> di
 def best_system(manifest: Manifest, label: str, present: Collection[str]) -> str:
     """Of equals, the first. A checkpoint that is gone still counts, if it was scored as the `present` ones were."""
     metrics = comparable(manifest, label, present)
-    if others := [name for name in manifest.systems if name not in metrics]:
-        log.warning("Left out, for having other settings or references: %s.", ", ".join(others))
+    if unlike := [name for name in present if name in manifest.systems and name not in (*metrics, *manifest.broken)]:
+        fix = "Give all checkpoints the same rows, with -r and --unmatched empty."
+        raise InputError(f"{unlike[0]} was scored on other rows than {next(iter(metrics))}, so none is best. {fix}")
     return max(metrics, key=lambda name: direction(metrics[name], label) * metrics[name].scores[label][0])

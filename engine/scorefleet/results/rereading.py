@@ -1,12 +1,27 @@
 """What needs a run's texts reads them again, and checks that they are the ones that were scored."""
 
+import logging
+from dataclasses import replace
+
 import numpy as np
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.results.manifest import MetricEntry
+from scorefleet.results.folder import Folder
+from scorefleet.results.manifest import Manifest, MetricEntry
 from scorefleet.results.run_dir import RunDir
 from scorefleet.results.store import Keys, shards_of
+
+log = logging.getLogger(__name__)
+
+
+def without_deleted(manifest: Manifest) -> Manifest:
+    """Less a sweep's checkpoints whose files are gone, since trainers delete old ones as a matter of course."""
+    gone = [name for name, entry in manifest.systems.items() if entry.swept and not Folder(entry.path or "").has()]
+    if not gone or len(gone) == len(manifest.systems):
+        return manifest
+    log.warning("Left out, since their files are gone: %s.", ", ".join(gone))
+    return replace(manifest, systems={name: entry for name, entry in manifest.systems.items() if name not in gone})
 
 
 def scored_texts(corpus: Corpus, metric: MetricEntry) -> Corpus:
@@ -23,5 +38,7 @@ def row_statistics(run: RunDir, corpus: Corpus, metric: MetricEntry) -> np.ndarr
     shards = shards_of(range(len(corpus)), kind.neural)
     parts = [run.store.get(keys.of(metric.key, kind.reads_sources, system, shard)) for shard in shards]
     if any(part is None for part in parts):
+        with run.updating() as manifest:
+            manifest.systems[system].swept = None  # So that a sweep reads it again.
         raise InputError(f"{run.folder}/store lacks results of {metric.name} for {system}. Score it again.")
     return np.concatenate(parts)  # type: ignore[arg-type]

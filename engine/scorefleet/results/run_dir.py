@@ -105,6 +105,7 @@ class RunDir:
                 self._write_tables(result, system, entry, earlier if earlier and earlier.texts == entry.texts else None)
                 manifest.systems[system] = entry
                 manifest.broken.pop(system, None)
+            manifest.current = [job.signature for job in result.jobs] if swept else []
 
     def _write_tables(self, result: Result, system: str, entry: SystemEntry, earlier: SystemEntry | None) -> None:
         """`earlier` is of the same texts, so its metrics stay unless a new one has taken the names of their scores."""
@@ -135,6 +136,22 @@ class RunDir:
 
         self._write_table("rows", entry, row_blocks())
         self._write_table("buckets", entry, iter([pa.table(sums)]))
+
+    def has_tables(self, entry: SystemEntry) -> bool:
+        """Whether their footers are sound. An object store's are trusted: it takes a file whole or not at all."""
+        try:
+            for kind in ("rows", "buckets") if self.folder.local else ():
+                self._read_table(kind, entry, entry.metrics[0], [])
+        except InputError:
+            return False
+        return True
+
+    def has_summary(self) -> bool:
+        try:
+            with self.folder.open("summary.parquet") as file:
+                return pq.ParquetFile(file).read().to_pylist() == self.manifest().records()
+        except (OSError, ValueError, pa.ArrowException):
+            return False
 
     def rows(self, entry: SystemEntry, metric: MetricEntry) -> pa.Table:
         return self._read_table("rows", entry, metric, [column.label for column in metric.columns])

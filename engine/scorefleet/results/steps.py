@@ -2,23 +2,30 @@
 
 import re
 
-_NUMBER = r"(\d+)(k(?![a-z]))?"
+_STEP = r"(?P<number>\d{1,3}(?:_\d{3})+(?!\d)|\d+)(?P<thousands>k(?![a-z]))?"
+_EPOCH = r"(?<![a-z])ep(?:ochs?)?[-_=. ]?"
 # The first that matches decides, so `epoch=2-step=500` is step 500.
-_PATTERNS = [rf"(?:steps?|checkpoint|ckpt|iter(?:ation)?s?)[\W_]?{_NUMBER}", rf"epochs?[\W_]?{_NUMBER}"]
-_PATTERNS.append(rf"(?<![^\W_]){_NUMBER}(?![^\W_])")
+_PATTERNS = [
+    rf"(?:steps?|checkpoint|ckpt|iter(?:ation)?s?)[-_=. ]?{_STEP}",
+    rf"{_STEP}[-_ ]?(?=step|iter)",
+    rf"{_EPOCH}(?P<number>\d+(?:\.\d+)?)(?P<thousands>)",
+    rf"(?:(?<![^\W_])|(?<=pred)|(?<=preds)|(?<=hyp)|(?<=hyps)){_STEP}(?![^\W_])",
+]
+# What changes from one checkpoint of a run to the next, besides the step: its epoch, and a loss or a score.
+_CHANGING = rf"{_EPOCH}[\d.]*\d|(?:loss|acc|bleu|rouge|cider|score|f1|val)[a-z_]*[-_=]?[\d.]*\d"
 
 
-def run_and_step(system: str) -> tuple[str, int | None]:
+def run_and_step(system: str) -> tuple[str, float | None]:
     """`lr3/step-500` is step 500 of the run `lr3/step-`."""
     for pattern in _PATTERNS:
         if found := list(re.finditer(pattern, system, re.IGNORECASE | re.ASCII)):
             last = found[-1]
-            # Numbers after the step, and epochs before it, change from one checkpoint to the next.
-            before = re.sub(r"(?i)(epochs?[\W_]?)\d+", r"\1", system[: last.start(1)])
-            return before + re.sub(r"[\d.]*\d", "", system[last.end() :]), int(last[1]) * (1000 if last[2] else 1)
+            sides = system[: last.start("number")], system[last.end() :]
+            run = "".join(re.sub(_CHANGING, "", side, flags=re.IGNORECASE) for side in sides)
+            return run, float(last["number"]) * (1000 if last["thousands"] else 1)
     return system, None
 
 
-def order(system: str) -> tuple[bool, str, int, str]:
+def order(system: str) -> tuple[bool, str, float, str]:
     run, step = run_and_step(system)
-    return step is None, run, step or 0, system
+    return step is None, re.sub(r"\d+", lambda number: number[0].zfill(20), run), step or 0, system

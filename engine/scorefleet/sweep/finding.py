@@ -1,14 +1,13 @@
-"""Finds the checkpoints' files, and tells whether they have changed or are still being written."""
+"""Which files are checkpoints, and what each is called."""
 
 import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyarrow import fs
 
@@ -16,12 +15,13 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.files import address_of, is_data_file, strip_suffixes
 from scorefleet.results.folder import Folder
 from scorefleet.results.steps import order
+from scorefleet.sweep.listing import State, is_hidden, list_files
 
 # What trainers save beside their predictions.
 _NOT_PREDICTIONS = re.compile(
-    r"(.*[_.-])?(config|args|h?params|options|state|tokenizer|vocab|merges|special_tokens_map|added_tokens|index|"
-    r"metrics|scores|history|logs?|metadata|requirements|readme|refs?|references?|gts?|labels|targets)|"
-    r"(all|train|eval|test|predict)_results|report_scores",
+    r"(?!.*(pred|hyp|generat))(.*[_.-])?(config|args|h?params|options|state|tokenizer|vocab|merges|special_tokens_map|"
+    r"added_tokens|index|metrics|scores|history|logs?|metadata|requirements|readme|refs?|references?|gts?|labels|"
+    r"targets)(\.\w+)+|(all|train|eval|test|predict)_results\.json",
     re.IGNORECASE,
 )
 _PART = re.compile(r"part[-_.]?\d+.*")
@@ -29,88 +29,74 @@ _PART = re.compile(r"part[-_.]?\d+.*")
 
 class Checkpoint(NamedTuple):
     location: str
-    state: list[Any]
-    """The size, times and inode of each of its files."""
-    modified: float
+    state: State
 
 
-def _state(infos: Iterable[fs.FileInfo], local: bool) -> tuple[list[Any], float]:
-    states, modified = [], 0.0
-    for info in sorted(infos, key=lambda info: info.path):
-        status = Path(info.path).stat() if local else None
-        states.append([info.size, info.mtime_ns, *([status.st_ctime_ns, status.st_ino] if status else [])])
-        modified = max(modified, (info.mtime_ns or 0) / 1e9)
-    return states, modified
-
-
-def state_of(location: str) -> list[Any] | None:
-    """That of a file or of all files in a folder, or None if there is none."""
-    place = Folder(location)
-    try:
-        info = place.filesystem.get_file_info(place.root)
-        return _state([info] if info.is_file else place.files().values(), bool(place.local))[0] or None
-    except OSError:
-        return None
+class Found(NamedTuple):
+    checkpoints: dict[str, Checkpoint]
+    """By name, in the order of their steps."""
+    passed_over: list[str]
+    """Files of a readable kind that were taken for something else."""
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:
     if pattern[:1] == ["**"]:
         return any(_matches(parts[skipped:], pattern[1:]) for skipped in range(len(parts) + 1))
-    return parts == pattern or (
-        bool(parts and pattern) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
-    )
+    if not (parts and pattern):
+        return parts == pattern
+    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
 
 
-def find_checkpoints(pattern: str, excluded: list[str], known: dict[str, str | None]) -> dict[str, Checkpoint]:
-    """By name, in the order of their steps. `known` has the location of each name that is already in use."""
-    path, mark, query = pattern.partition("?") if re.match(r"\w+://[^*]*[^?]*\?\w+=", pattern) else (pattern, "", "")
+def _real(location: str) -> str:
+    address = address_of(location).removeprefix("file://")
+    return (address.partition("?")[0] if "://" in address else os.path.realpath(address)).rstrip("/") + "/"
+
+
+def find_checkpoints(pattern: str, excluded: list[str], known: Mapping[str, Checkpoint]) -> Found:
+    """`known` has the address and the state of the file that each name has been given to."""
+    path, mark, query = pattern.partition("?") if re.match(r"\w+://.*\?\w+=", pattern) else (pattern, "", "")
     parts = path.rstrip("/").split("/")
-    fixed = (
-        len(parts) if Path(path).is_dir() else next((n for n, p in enumerate(parts) if glob.has_magic(p)), len(parts))
-    )
+    fixed = next((n for n, part in enumerate(parts) if glob.has_magic(part) and not Path(path).is_dir()), len(parts))
     base, wanted = "/".join(parts[:fixed]) or ("/" if path.startswith("/") else "."), parts[fixed:]
-    folder = Folder(base + mark + query)
+    folder, others = Folder(base + mark + query), tuple(map(_real, excluded))
     if folder.filesystem.get_file_info(folder.root or "/").type != fs.FileType.Directory:
         raise InputError(f"{folder} is not a folder. Give the folder of the checkpoints, or a quoted glob.")
-    files, groups = folder.files(), defaultdict(list)
+    if _real(base).startswith(others):
+        raise InputError(f"{folder} is the run directory, or is in it. Give -o a folder of its own.")
+    files, groups, passed_over = list_files(folder), defaultdict(list), []
     runs = tuple(
-        name.partition(".lock")[0]
+        name.removesuffix(".lock")
         for name in files
-        if PurePosixPath(name).name == ".lock" and name.replace(".lock", "manifest.json") in files
+        if name.replace(".lock", "manifest.json") in files and name.endswith("/.lock")
     )
-    others = [address_of(location).partition("?")[0].rstrip("/") + "/" for location in excluded]
-    for name, info in files.items():
+    for name, state in files.items():
         file = PurePosixPath(name)
-        if (
-            re.search(r"(^|/)[._]", name)
-            or name.startswith(runs)
-            or f"{address_of(base)}/{name}/".startswith(tuple(others))
-        ):
-            continue
         whole = next((str(p) for p in file.parents[:-1] if is_data_file(p) or _PART.fullmatch(file.name)), name)
-        if wanted and not any(_matches(each.split("/"), wanted) for each in (name, whole)):
+        named = bool(wanted) and _matches(whole.split("/"), wanted)
+        if not (named or (is_data_file(name) and _matches(name.split("/"), [*wanted, "**"]))):
             continue
-        if wanted or (is_data_file(name) and not _NOT_PREDICTIONS.fullmatch(strip_suffixes(file.name))):
-            groups[whole].append(info)
-    found: dict[str, Checkpoint] = {}
-    for whole, infos in sorted(groups.items()):
-        location, name = f"{base}/{whole}{mark}{query}", strip_suffixes(whole)
-        # Two files that differ in their suffix alone: the one that came second keeps it.
-        holder = PurePosixPath((known.get(name) or whole).partition("?")[0]).name
-        if name in found or (
-            holder != PurePosixPath(whole).name and str(PurePosixPath(whole).with_name(holder)) in groups
-        ):
+        if is_hidden(name) or name.startswith(runs) or _real(f"{base}/{name}").startswith(others):
+            continue
+        if re.search("[\ud800-\udfff]", name) or (not named and _NOT_PREDICTIONS.fullmatch(file.name)):
+            passed_over.append(name)  # The first is a name that is not UTF-8, which Arrow cannot open.
+        else:
+            groups[whole].append(state)
+    found = _named({whole: Checkpoint(f"{base}/{whole}{mark}{query}", state) for whole, state in groups.items()}, known)
+    return Found({name: found[name] for name in sorted(found, key=order)}, passed_over)
+
+
+def _named(files: dict[str, Checkpoint], known: Mapping[str, Checkpoint]) -> dict[str, Checkpoint]:
+    """A file keeps the name that it has. A new one never takes another's name, unless it is that file, moved."""
+    holders = {checkpoint.location: name for name, checkpoint in known.items()}
+    named = {holders[address]: file for file in files.values() if (address := address_of(file.location)) in holders}
+    for whole, file in files.items():
+        if address_of(file.location) in holders:
+            continue
+        name, outer = strip_suffixes(whole), list(PurePosixPath(address_of(file.location).partition("?")[0]).parts)
+        del outer[-len(PurePosixPath(whole).parts) :]
+        if name in named:  # Two files that differ in their suffix alone.
             name = whole
-        with suppress(FileNotFoundError):
-            found[name] = Checkpoint(location, *_state(infos, bool(folder.local)))
-    return {name: found[name] for name in sorted(found, key=order)}
-
-
-def open_for_writing() -> set[str]:
-    """The files that processes on this machine are writing, as far as /proc tells."""
-    paths = set()
-    for link in glob.glob("/proc/[0-9]*/fd/*"):  # noqa: PTH207 (Path.glob stops at a process that has just ended.)
-        with suppress(OSError):
-            if os.lstat(link).st_mode & 0o200:
-                paths.add(str(Path(link).readlink()))
-    return paths
+        while name in named or (name in known and [s[:2] for s in known[name].state] != [s[:2] for s in file.state]):
+            name = f"{outer.pop() if len(outer) > 1 else 'other'}/{name}"
+        named[name] = file
+    return named

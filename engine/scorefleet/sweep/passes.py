@@ -6,18 +6,21 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from scorefleet import __version__
 from scorefleet.api import Scorer
 from scorefleet.columns import digest
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.files import address_of
 from scorefleet.inputs.load import References, add_systems, load_references
 from scorefleet.inputs.options import Location, ReadOptions
-from scorefleet.results.formats import counts_line
-from scorefleet.results.manifest import SystemEntry, references_digest
+from scorefleet.results.formats import counts_line, printable
+from scorefleet.results.manifest import references_digest
 from scorefleet.results.run_dir import RunDir
-from scorefleet.sweep.finding import Checkpoint, find_checkpoints, open_for_writing, state_of
+from scorefleet.sweep.finding import Checkpoint, find_checkpoints
+from scorefleet.sweep.listing import open_for_writing, state_of
 
 SETTLE_SECONDS = 2.0
 # Checkpoints are scored together, which shares the work on their references, up to this much text and statistics.
@@ -35,17 +38,22 @@ class Sweep:
         self._scorer, self._run, self._options = scorer, run, options
         self._inputs = [*references, *filter(None, [source])]
         self._loaded: tuple[str, References] | None = None
+        self._passed_over: set[str] = set()
         self.present: dict[str, Checkpoint] = {}
         """The checkpoints that the last pass found."""
 
     def step(self) -> list[str]:
         """Returns the checkpoints that it scored or found broken."""
         manifest, settings = self._run.manifest(), self._settings()
-        known = {name: entry.path for name, entry in manifest.systems.items()}
-        self.present = find_checkpoints(self._pattern, [*self._inputs, str(self._run.folder)], known)
-        swept = {name: entry.swept for name, entry in manifest.systems.items() if self._is_whole(entry)}
+        known = {name: Checkpoint(e.path or "", e.swept[1] if e.swept else []) for name, e in manifest.systems.items()}
+        self.present, passed_over = find_checkpoints(self._pattern, [*self._inputs, self._run.folder.name], known)
+        if unsaid := [printable(name) for name in passed_over if name not in self._passed_over]:
+            more = f" and {len(unsaid) - 5} more" * (len(unsaid) > 5)
+            log.info("Not taken for predictions: %s%s. A glob can choose any file.", ", ".join(unsaid[:5]), more)
+        self._passed_over = set(passed_over)
+        swept = {name: entry.swept for name, entry in manifest.systems.items() if self._run.has_tables(entry)}
         swept |= {name: mark["swept"] for name, mark in manifest.broken.items()}
-        due = [name for name, checkpoint in self.present.items() if swept.get(name) != [settings, checkpoint.state]]
+        due = [name for name in self.present if swept.get(name) != self._swept(name, settings)]
         done, signatures = self._score(due, settings)
         if signatures:
             # A model on the hub, or the device, may have changed since the others were scored.
@@ -56,15 +64,13 @@ class Sweep:
             done += self._score(
                 [n for n in others if signatures - {m.signature for m in systems[n].metrics}], settings
             )[0]
-        if (gone := manifest.broken.keys() - self.present.keys()) or not self._run.folder.has("summary.parquet"):
+        if (gone := manifest.broken.keys() - self.present.keys()) or not self._run.has_summary():
             with self._run.updating() as manifest:
                 manifest.broken = {name: mark for name, mark in manifest.broken.items() if name not in gone}
         return done
 
-    def _is_whole(self, entry: SystemEntry) -> bool:
-        return not self._run.folder.local or all(
-            self._run.folder.has(f"{kind}/{entry.file}") for kind in ("rows", "buckets")
-        )
+    def _swept(self, name: str, settings: str) -> list[Any]:
+        return [settings, self.present[name].state, address_of(self.present[name].location)]
 
     def _settings(self) -> str:
         """All that decides the scores, besides the checkpoint's own file, as far as is known without reading any."""
@@ -86,7 +92,7 @@ class Sweep:
         signatures: set[str] = set()
         for corpus in self._grouped(self._read(names, settings, done)):
             result = self._scorer.score_corpus(corpus, self._run)
-            self._run.write(result, {name: [settings, self.present[name].state] for name in corpus.systems})
+            self._run.write(result, {name: self._swept(name, settings) for name in corpus.systems})
             for name in corpus.systems:
                 log.info("%s", counts_line(name, len(corpus), result.counts(name)))
             done += corpus.systems
@@ -102,11 +108,11 @@ class Sweep:
         if not self._loaded or self._loaded[0] != settings:
             given = list(map(Location, self._references)) or None
             self._loaded = settings, load_references(given, self._source and Location(self._source), self._options)
-        youngest = time.time() - max(self.present[name].modified for name in names)
+        youngest = time.time() - max(file[1] for name in names for file in self.present[name].state) / 1e9
         time.sleep(min(SETTLE_SECONDS, max(0, SETTLE_SECONDS - youngest)))
         writing = open_for_writing()
         for name in names:
-            location, state, _ = self.present[name]
+            location, state = self.present[name]
             path, error, corpus = str(Path(location).resolve()), None, None
             if not any(f"{file}/".startswith(f"{path}/") for file in writing) and state_of(location) == state:
                 try:
@@ -120,7 +126,7 @@ class Sweep:
             else:
                 broken.append(name)
                 with self._run.updating() as manifest:
-                    manifest.broken[name] = {"error": error, "swept": [settings, state]}
+                    manifest.broken[name] = {"error": error, "swept": self._swept(name, settings)}
 
     def _grouped(self, corpora: Iterator[Corpus]) -> Iterator[Corpus]:
         limit = _GROUP_BYTES[any(request.metric.neural for request in self._scorer.requests)]

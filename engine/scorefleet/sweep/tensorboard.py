@@ -23,14 +23,16 @@ def log_scores(manifest: Manifest, folder: Path) -> None:
     from tensorboardX import SummaryWriter
 
     record = folder / "scorefleet.sent"
-    runs: dict[str, list[tuple[str, float, int | None]]] = defaultdict(list)
+    runs: dict[str, list[tuple[str, float, int]]] = defaultdict(list)
     sent = set(json.loads(record.read_bytes())) if record.exists() else set()
     for system, entry in manifest.systems.items():
         run, step = run_and_step(system)
         for metric in entry.metrics if step is not None else []:
             if (mark := digest(system, entry.texts, metric.signature)) not in sent:
                 sent.add(mark)
-                runs[run] += [(f"{metric.name}/{label}", values[0], step) for label, values in metric.scores.items()]
+                runs[run] += [
+                    (f"{metric.name}/{label}", values[0], round(step or 0)) for label, values in metric.scores.items()
+                ]
     for run, scalars in runs.items():
         # A suffix of its own: two passes within one second would share a file name.
         options = {"filename_suffix": "." + digest(repr(scalars))[:8]}

@@ -15,7 +15,7 @@ from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import definition
 from scorefleet.metrics.registry import METRICS
 from scorefleet.results.manifest import MetricEntry, SystemEntry
-from scorefleet.results.rereading import scored_texts
+from scorefleet.results.rereading import scored_texts, without_deleted
 from scorefleet.results.run_dir import RunDir
 from scorefleet.verify.request import official_options
 
@@ -43,7 +43,7 @@ class Check(NamedTuple):
 def check_run(run: RunDir, rows: int, python: str, seed: int) -> list[Check]:
     """One check for each metric, over all the systems that have it."""
     scored, samples, fitted_on = defaultdict(list), defaultdict(list), {}
-    for system, entry in run.scored().systems.items():
+    for system, entry in without_deleted(run.scored()).systems.items():
         corpus = reload(system, entry.inputs)
         chosen = np.sort(np.random.default_rng(seed).choice(entry.rows, min(rows, entry.rows), replace=False))
         for metric in entry.metrics:

@@ -71,7 +71,7 @@ def comet(options: Options, all_references: Any) -> Scorer:
 
         pairs = [(row, reference) for row, texts in enumerate(references) for reference in texts]
         samples = [{"src": source(row, text), "mt": predictions[row], "ref": text} for row, text in pairs]
-        settings = {"gpus": int(_has_gpu(options)), "progress_bar": False, "num_workers": options.get("loaders", 0)}
+        settings = {"gpus": int(_has_gpu(options)), "progress_bar": False, "num_workers": 0}
         scores = iter(model.predict(samples, options.get("batch_size", 16), **settings).scores)
         return {"comet": [sum(next(scores) for _ in texts) / len(texts) for texts in references]}
 
@@ -84,7 +84,12 @@ def chexbert_model(options: Options) -> Any:
     # It looks for its files under fixed names.
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("chexbert.pth").symlink_to(options["paths"][0])
-        Path("bert-base-uncased").symlink_to(options["paths"][1])
+        (encoder := Path("bert-base-uncased")).mkdir()
+        for file in Path(options["paths"][1]).iterdir():
+            (encoder / file.name).symlink_to(file)
+        if not (encoder / "vocab.txt").exists():  # transformers 5 does not save one.
+            ids = json.loads((encoder / "tokenizer.json").read_bytes())["model"]["vocab"]
+            (encoder / "vocab.txt").write_text("\n".join(sorted(ids, key=ids.get)) + "\n", "utf-8")
         f1chexbert.CACHE_DIR = folder
         return f1chexbert.F1CheXbert(device="cuda" if _has_gpu(options) else "cpu")
 

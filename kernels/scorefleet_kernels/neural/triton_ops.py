@@ -34,14 +34,15 @@ def _norm(
     row = tl.load(at, inside, 0.0).to(tl.float32) + tl.load(bias + column, inside, 0.0)
     if firsts is not None:
         text = tl.load(texts + tl.program_id(0))
-        kept = column < tl.where(text >= 0, WIDTH, 0)
-        row += tl.load(firsts + text * WIDTH + column, kept, 0.0)
+        if text >= 0:
+            row += tl.load(firsts + text * WIDTH + column, inside, 0.0)
     centred = tl.where(inside, row - tl.sum(row) / WIDTH, 0.0)
     scale = tl.rsqrt(tl.sum(centred * centred) / WIDTH + eps)
     row = centred * scale * tl.load(gain + column, inside) + tl.load(shift + column, inside)
     tl.store(at, row, inside)
-    if firsts is not None:
-        tl.store(firsts + text * WIDTH + column, row, kept)
+    if firsts is not None:  # noqa: SIM102 (The first test is made when the kernel is compiled.)
+        if text >= 0:
+            tl.store(firsts + text * WIDTH + column, row, inside)
 
 
 def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float, firsts: Firsts | None = None) -> torch.Tensor:

@@ -60,6 +60,12 @@ def read_checkpoint(file: Path | IO[bytes]) -> dict[str, Any]:
     return checkpoint
 
 
+def tensors_of(checkpoint: dict[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(tensors := checkpoint.get(key), dict):
+        raise WeightsError(f"it has no {key}")
+    return tensors
+
+
 @contextmanager
 def refusing(files: ModelFiles) -> Iterator[None]:
     try:
@@ -78,7 +84,9 @@ def read_config(files: ModelFiles, depth: int | None = None) -> Any:
         raise InputError(f"transformers cannot read the config of {files.name}: {str(error).splitlines()[0]}") from None
     config.reference_compile = False  # ModernBERT would compile itself again for each shape.
     if depth is not None:
-        config.num_hidden_layers = depth
+        # BART's family counts its encoder's layers apart.
+        for name in ["num_hidden_layers", *["encoder_layers"] * hasattr(config, "encoder_layers")]:
+            setattr(config, name, depth)
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:depth]
     return config
@@ -89,6 +97,8 @@ def packed_encoder(
 ) -> PackedEncoder:
     if not is_packable(config := read_config(files, depth).to_dict()):
         raise WeightsError(f"its encoder, {files.name}, is not of the BERT family")
+    if config.get("hidden_size", config.get("dim")) % config.get("num_attention_heads", config.get("n_heads")):
+        raise WeightsError(f"the heads in the config of {files.name} do not divide its width")
     words = weights.left.get(f"{prefix}embeddings.word_embeddings.weight")
     if words is not None and len(words) < pieces.words:
         raise WeightsError(f"it has {len(words)} word vectors, and {files.name} has {pieces.words} words")

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 import yaml
 
-from scorefleet.metrics.neural.checkpoints import packed_encoder, read_checkpoint, read_config, refusing
+from scorefleet.metrics.neural.checkpoints import packed_encoder, read_checkpoint, read_config, refusing, tensors_of
 from scorefleet.metrics.neural.files import ModelFiles
 from scorefleet.metrics.neural.pieces import Pieces
 from scorefleet_kernels.neural.pooling import Mix, sparsemax
@@ -100,7 +100,7 @@ class CometModel:
         self.positions = read_config(config).max_position_embeddings - 2
         self.padding = self.pieces.id_of("[PAD]" if settings.encoder_model == "BERT" else "<pad>")
         with refusing(files):
-            weights = Weights(read_checkpoint(files.path).get("state_dict", {}), device)
+            weights = Weights(tensors_of(read_checkpoint(files.path), "state_dict"), device)
             self.encoder = packed_encoder(config, weights, "encoder.model.", dtype, self.pieces)
             self.mix = self._mix(weights)
             sizes = [_KINDS[settings.kind] * self.encoder.width, *settings.hidden_sizes, 1]

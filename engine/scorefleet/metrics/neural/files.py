@@ -69,7 +69,8 @@ def find(model: str, patterns: Sequence[str], option: str) -> ModelFiles:
     elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model) and not folder.exists():
         folder = _from_hub(model, tuple(patterns), option)
     else:
-        raise InputError(f"{model} is not a folder. Give {option}= a hub name or a model's folder.")
+        problem = "is not a folder" if folder.exists() else "does not exist"
+        raise InputError(f"{model} {problem}. Give {option}= a hub name, or the path of the model.")
     names = (path.relative_to(folder).as_posix() for pattern in patterns for path in sorted(folder.glob(pattern)))
     return ModelFiles.of(model, folder, list(dict.fromkeys(names)))
 
@@ -118,4 +119,6 @@ def _from_hub(model: str, patterns: tuple[str, ...], option: str) -> Path:
         raise InputError(f"{model} is neither a local path nor a model on the hub. {fix}") from None
     except Exception as error:  # The hub's client passes on whatever its HTTP library raises.
         fix = f"Run `scorefleet download` where there is a network and copy the hub's cache here, or {local}."
-        raise ScorefleetError(f"Cannot fetch {model} from the hub ({type(error).__name__}). {fix}") from error
+        raise ScorefleetError(
+            f"{model} is no local path, and the hub did not give it ({type(error).__name__}). {fix}"
+        ) from error

@@ -43,4 +43,12 @@ def hub_encoder(files: ModelFiles, device: torch.device, dtype: torch.dtype, dep
             raise WeightsError(f"it lacks the tensor {missing[0]}")
         if is_packable(config.to_dict()):
             return packed_encoder(files, Weights(model.state_dict(), device), "", dtype, pieces, depth)
-    return padded_encoder(model.get_encoder() if hasattr(model, "decoder") else model, device, dtype)
+        model = model.get_encoder() if hasattr(model, "decoder") else model
+        try:
+            ids = torch.tensor([[*pieces.before, *pieces.of_words(["a b"]).ids, *pieces.after]])
+            found = len(model(ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states) - 1
+        except Exception as error:
+            raise WeightsError("it does not encode text") from error
+        if found != depth:
+            raise WeightsError(f"its architecture cannot be cut to {depth} layers")
+    return padded_encoder(model, device, dtype)

@@ -1,6 +1,8 @@
 """A model's token ids for many texts. Each distinct word goes through the tokenizer once."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -11,6 +13,7 @@ import pyarrow.compute as pc
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from scorefleet.columns import texts_of
+from scorefleet.errors import InputError
 from scorefleet.metrics.neural.files import ModelFiles
 from scorefleet_kernels.lexical.model_words import before_safe_spaces
 from scorefleet_kernels.lexical.splitters import SPACES
@@ -20,23 +23,38 @@ from scorefleet_kernels.ragged import bounds_from, ranges
 _PROBE = ["No", " 1.5-cm", " (left)", " nodule's", " seen,  as", " :", " 25", " %", " . é x\nend", " 's"]
 
 
+@contextmanager
+def _reading(files: ModelFiles) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        raise InputError(
+            f"Cannot read the tokenizer in {files.folder}: {str(error).strip().splitlines()[0]}"
+        ) from error
+
+
 def auto_tokenizer(files: ModelFiles) -> Any:
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
+    with _reading(files):
+        return AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
 
 
 def tokenizer_settings(files: ModelFiles) -> dict[str, Any]:
     file = files.folder / "tokenizer_config.json"
-    return json.loads(file.read_bytes()) if file.exists() else {}
+    with _reading(files):
+        return json.loads(file.read_bytes()) if file.exists() else {}
 
 
 def _read(files: ModelFiles, as_python: bool) -> Tokenizer:
     # transformers 5 rebuilds tokenizers in its own way, and the file gives the same ids under every version.
     if "tokenizer.json" in files.names:
-        tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
+        with _reading(files):
+            tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
+    elif (built := auto_tokenizer(files)).is_fast:
+        tokenizer = built.backend_tokenizer
     else:
-        tokenizer = auto_tokenizer(files).backend_tokenizer
+        raise InputError(f"{files.name} has a tokenizer in Python alone. Add a tokenizer.json to a copy of it.")
     tokenizer.no_padding()
     tokenizer.no_truncation()
     if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):

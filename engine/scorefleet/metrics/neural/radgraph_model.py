@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tarfile
 from collections.abc import Callable
 from functools import cache
@@ -55,7 +56,7 @@ def _members(files: ModelFiles, wanted: Callable[[str], bool]) -> dict[str, byte
 @cache
 def describe(files: ModelFiles) -> Description:
     with refusing(files):
-        members = _members(files, lambda name: name == "config.json" or name.endswith("_labels.txt"))
+        members = _members(files, lambda name: name == "config.json" or bool(re.search(r"/[^./]+_labels\.txt$", name)))
         try:
             config = json.loads(members.pop("config.json"))
             model, indexer = config["model"], config["dataset_reader"]["token_indexers"]["bert"]
@@ -63,6 +64,8 @@ def describe(files: ModelFiles) -> Description:
             width, spans_per_word = config["dataset_reader"]["max_span_width"], modules["relation"]["spans_per_word"]
             if any(indexer[key] != embedder[key] for key in ("model_name", "max_length")):
                 raise WeightsError("its config gives the reader and the model different encoders")
+            if not (isinstance(embedder["max_length"], int) and isinstance(width, int)):
+                raise WeightsError("its config lacks a max_length or a max_span_width")
             if modules.get("coref", {}).get("coref_prop", 0) > 0:
                 raise WeightsError("its setting coref_prop is above 0, which scorefleet does not run")
         except (KeyError, TypeError, ValueError) as error:
@@ -77,7 +80,10 @@ class RadGraphModel:
     ) -> None:
         self._description, self._pieces = describe(files), Pieces(encoder)
         # The package adds special tokens by a method that does nothing in this class, which is ModernBERT's.
-        self._bare = tokenizer_settings(encoder).get("tokenizer_class") == "PreTrainedTokenizerFast"
+        self._bare = tokenizer_settings(encoder).get("tokenizer_class") in (
+            "PreTrainedTokenizerFast",
+            "TokenizersBackend",
+        )
         with refusing(files):
             if "weights.th" not in (members := _members(files, lambda name: name == "weights.th")):
                 raise WeightsError("it has no weights.th")
@@ -123,6 +129,9 @@ class RadGraphModel:
         for block in within_budget(pieces.lengths + words.lengths, _BATCHES_A_BLOCK * feed.budget):
             ends = [block.start, block.stop]
             own, lengths = slice(*pieces.offsets[ends]), words.lengths[block]
+            if not lengths.any():
+                found.append((np.empty((0, 7), np.int32), lengths))
+                continue
             counts = np.bincount(word_of[own][places[own] >= 0] - words.offsets[block.start], minlength=lengths.sum())
             chosen, read = np.arange(*first_chunks[ends]), places[own][places[own] >= 0]
             with feed.turn:
