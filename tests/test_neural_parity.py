@@ -156,7 +156,13 @@ def test_chexbert(stand_ins):
 
 @pytest.mark.parametrize("definition", ["cased", "lowercase", "rexrank"])
 def test_radgraph_rewards(stand_ins, definition):
-    compare(f"{stand_ins.radgraph()},definition={definition}", *rows(), 1e-12)
+    predictions, references = rows()
+    alike = reports(40, seed=1)[0]  # Seeded weights find the same relations only in nearly the same text.
+    predictions, references = (
+        [*predictions, *(f"{text} Stable." for text in alike)],
+        [*references, *([t] for t in alike)],
+    )
+    compare(f"{stand_ins.radgraph()},definition={definition}", predictions, references, 1e-12)
 
 
 @pytest.mark.parametrize("variant", ["radgraph", "radgraph-xl", "modern-radgraph-xl"])
