@@ -48,7 +48,7 @@ def run(settings):
     for spec in metrics_of(settings):
         whole(*(column[-64:] for column in columns), spec)
         once, _ = timed(lambda: whole(*columns, spec))
-        rate = settings.rows / (once if once > 5 else median_seconds(lambda: whole(*columns, spec)))
+        rate = settings.rows / (once if once > 5 else median_seconds(lambda: whole(*columns, spec), 5))
         for name, start in PEERS[spec].items():
             with start() as peer:
                 peer_rate, _, _ = rate_within(

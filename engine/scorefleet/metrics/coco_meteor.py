@@ -20,7 +20,7 @@ from scorefleet_kernels.lexical.meteor15_search import UNMATCHED, align
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCH_WEIGHTS = 1.0, 0.6, 0.8, 0.6  # Exact, stem, synonym, paraphrase.
 WORD_WEIGHTS = DELTA, 1 - DELTA  # Content, function.
-_BLOCK_BYTES = 1 << 19  # Pairs are aligned about this much text at a time, which bounds the memory.
+_BLOCK_BYTES = 1 << 18  # Pairs are aligned about this much text at a time, which bounds the memory.
 
 
 def _weighted_share(counts: np.ndarray) -> np.ndarray:
