@@ -2,8 +2,6 @@
 
 import os
 import tempfile
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +13,7 @@ import scorefleet
 from benchmarks.workloads import reports
 from scorefleet import InputError, ScorefleetError
 from scorefleet.runtime.actors import Actors
+from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.ray_session import private_settings
 
 REFERENCES, (PREDICTIONS,) = reports(400)
@@ -55,17 +54,6 @@ def small_shards(monkeypatch):
 def calls(folder):
     """Each call's node, metric, number of GPUs, start and end."""
     return [file.name.split()[1:] for file in folder.glob("call *")]
-
-
-def when_scoring_has_begun(folder, action):
-    def wait():
-        deadline = time.monotonic() + 120
-        while len({call[0] for call in calls(folder)}) < 2 and time.monotonic() < deadline:
-            time.sleep(0.05)
-        action()
-
-    (thread := threading.Thread(target=wait)).start()
-    return thread
 
 
 def test_lexical_scores_are_bit_identical_to_those_of_threads(cluster):
@@ -123,16 +111,17 @@ def test_pending_work_is_demand_and_a_new_node_takes_over_from_a_dead_one(cluste
 
     old, states = sorted(cluster.worker_nodes, key=id), []
 
-    def replace_a_node():
-        states.extend(actor["State"] for actor in ray._private.state.actors().values())
-        cluster.grow()
-        cluster.remove_node(old[0], allow_graceful=False)
+    class ReplaceANode(Progress):
+        """On the driver's thread, since Ray starts a node only from the main one."""
 
-    thread = when_scoring_has_begun(tmp_path, replace_a_node)
-    result = scorefleet.score(
-        PREDICTIONS, REFERENCES, [faults.Length(log=str(tmp_path), seconds=0.7)], ray=cluster.address
-    )
-    thread.join()
+        def finish(self, task):
+            if not states and len({call[0] for call in calls(tmp_path)}) == 2:
+                states.extend(actor["State"] for actor in ray._private.state.actors().values())
+                cluster.remove_node(old[0], allow_graceful=False)
+                cluster.grow()
+
+    metrics = [faults.Length(log=str(tmp_path), seconds=0.7)]
+    result = scorefleet.score(PREDICTIONS, REFERENCES, metrics, ray=cluster.address, progress=ReplaceANode())
     assert result.rows["length"].to_pylist() == LENGTHS
     assert "PENDING_CREATION" in states
     assert len({call[0] for call in calls(tmp_path)}) == 3
