@@ -12,6 +12,7 @@ from scorefleet.columns import TEXT, bounds_of
 from scorefleet.errors import InputError
 from scorefleet.inputs.arrays import filled, is_valid, lists_of, take
 from scorefleet.inputs.sheet import Cells
+from scorefleet_kernels.ragged import bounds_from
 
 MAX_CHARACTERS = 100_000
 _LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray, pa.ListViewArray, pa.LargeListViewArray)
@@ -130,6 +131,5 @@ def _from_python(cells: Sequence[Any], place: Place) -> pa.Array:
 
 
 def _lists(items: Cells, sizes: Any, place: Place) -> pa.LargeListArray:
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=bounds[1:])
+    bounds = bounds_from(sizes)
     return lists_of(texts(items, place._replace(bounds=bounds)), bounds)
