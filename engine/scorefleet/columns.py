@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from scorefleet_kernels.lexical.texts import Texts
+from scorefleet_kernels.lexical.texts import Texts, lower
 
 TEXT = pa.large_string()
 TEXT_LISTS = pa.large_list(TEXT)
@@ -33,6 +33,22 @@ def column_of(texts: Texts) -> pa.Array:
     return pa.Array.from_buffers(TEXT, len(texts.offsets) - 1, [None, *map(pa.py_buffer, (texts.offsets, texts.data))])
 
 
+def arrow_of(values: np.ndarray) -> pa.Array:
+    """Numbers or flags. `pa.array` would import pandas, which is a tenth of a small job."""
+    data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(data)])
+
+
+def mask_of(flags: pa.BooleanArray) -> np.ndarray:
+    bits = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), bitorder="little")
+    return bits[flags.offset : flags.offset + len(flags)].view(np.bool_)
+
+
+def lowercased(column: pa.Array) -> pa.Array:
+    """As `str.lower`, which Arrow's own function is not."""
+    return column_of(lower(texts_of(column)))
+
+
 def digest(*parts: str | np.ndarray | pa.Array) -> str:
     """A hash of the parts' values, whatever their layout in memory."""
     state = xxhash.xxh3_128()
@@ -56,9 +72,7 @@ def file_digest(path: Path) -> str:
 
 
 def matrix_column(matrix: np.ndarray) -> pa.FixedSizeListArray:
-    values = np.ascontiguousarray(matrix, np.float64)
-    flat = pa.Array.from_buffers(pa.float64(), values.size, [None, pa.py_buffer(values)])
-    return pa.FixedSizeListArray.from_arrays(flat, matrix.shape[1])
+    return pa.FixedSizeListArray.from_arrays(arrow_of(np.ascontiguousarray(matrix, np.float64)), matrix.shape[1])
 
 
 def matrix_of(column: pa.ChunkedArray) -> np.ndarray:

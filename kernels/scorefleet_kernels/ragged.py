@@ -1,5 +1,8 @@
 """Index arithmetic for runs of varying length that lie end to end."""
 
+from collections.abc import Collection, Sequence, Sized
+from itertools import chain
+
 import numpy as np
 
 
@@ -8,6 +11,16 @@ def bounds_from(lengths: np.ndarray) -> np.ndarray:
     bounds = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=bounds[1:])
     return bounds
+
+
+def bounds_over(runs: Sequence[Sized]) -> np.ndarray:
+    return bounds_from(np.fromiter(map(len, runs), np.int64, len(runs)))
+
+
+def flattened(runs: Sequence[Collection[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of all the runs, end to end, and their bounds there."""
+    bounds = bounds_over(runs)
+    return np.fromiter(chain.from_iterable(runs), np.int32, bounds[-1]), bounds
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -27,9 +40,3 @@ def within_budget(sizes: np.ndarray, budget: int) -> list[slice]:
     groups = max(1, -(-int(bounds[-1]) // budget))
     cuts = sorted({0, *bounds.searchsorted(np.arange(groups) * (bounds[-1] / groups)).tolist(), len(sizes)})
     return list(map(slice, cuts[:-1], cuts[1:]))
-
-
-def gather(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values of all the runs, end to end, and their bounds there."""
-    starts, lengths = starts.astype(np.int64, copy=False), lengths.astype(np.int64, copy=False)
-    return values[ranges(starts, lengths)], bounds_from(lengths)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, TEXT_LISTS, bounds_of, column_of, texts_of
+from scorefleet.columns import TEXT, TEXT_LISTS, arrow_of, bounds_of, column_of, mask_of, texts_of
 from scorefleet.inputs import spill
 from scorefleet_kernels.lexical.texts import Texts
 
@@ -19,15 +19,6 @@ _WIDE_SPACE = r"[\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x
 def spans(rows: int, size: int | None = None) -> Iterator[slice]:
     size = size or BATCH_ROWS
     return (slice(start, start + size) for start in range(0, rows, size))
-
-
-def mask_of(flags: pa.BooleanArray) -> np.ndarray:
-    bits = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), bitorder="little")
-    return bits[flags.offset : flags.offset + len(flags)].view(np.bool_)
-
-
-def _integers(values: np.ndarray) -> pa.Int64Array:
-    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values, np.int64))])
 
 
 def lists_of(texts: pa.Array, bounds: np.ndarray | None = None) -> pa.LargeListArray:
@@ -97,7 +88,7 @@ def take(column: pa.Array, rows: np.ndarray | None) -> pa.Array:
     """Row -1 is empty, and None is every row."""
 
     def part(rows: np.ndarray) -> pa.Array:
-        return filled(column.take(_integers(rows) if rows.min(initial=0) >= 0 else pa.array(rows, mask=rows < 0)))
+        return filled(column.take(arrow_of(rows) if rows.min(initial=0) >= 0 else pa.array(rows, mask=rows < 0)))
 
     if rows is None:
         return column

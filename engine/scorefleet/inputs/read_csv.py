@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scorefleet.columns import TEXT
+from scorefleet.columns import TEXT, mask_of
 from scorefleet.errors import InputError
 from scorefleet.inputs import files
-from scorefleet.inputs.arrays import blank, mask_of, take
+from scorefleet.inputs.arrays import blank, take
 from scorefleet.inputs.cells import MAX_CHARACTERS
 from scorefleet.inputs.files import arrow_stream, head, line_at, line_end
 from scorefleet.inputs.names import is_known

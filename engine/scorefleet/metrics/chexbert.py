@@ -14,8 +14,9 @@ from scorefleet.metrics.base import Fitted, Scores, ratio
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.neural.base import Encodings, NeuralMetric, encode_texts, feed_for, require_one_reference
 from scorefleet.metrics.neural.files import ModelFiles, find_encoder, find_file
-from scorefleet.metrics.neural.pieces import Pieces, expand
+from scorefleet.metrics.neural.pieces import Pieces
 from scorefleet_kernels.lexical import splitters
+from scorefleet_kernels.lexical.rewriting import expand
 from scorefleet_kernels.lexical.tokens import tokenise
 
 FINDINGS = """enlarged-cardiomediastinum cardiomegaly lung-opacity lung-lesion edema consolidation pneumonia atelectasis
@@ -159,7 +160,7 @@ def _encode(batch: Batch, labeller: _Labeller) -> Encodings:
     def encode(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         # f1chexbert splits at Python's whitespace, some of which BERT's tokenizer would delete instead.
         words, vocabulary = tokenise(texts_of(texts), splitters.whitespace())
-        tokens, cut = labeller.pieces.wrap(expand(words, labeller.pieces.of_words(vocabulary.words()))[0], _LONGEST)
+        tokens, cut = labeller.pieces.wrap(expand(words, labeller.pieces.of_words(vocabulary.words())), _LONGEST)
         rows = feed_for(batch, len(tokens.ids)).vectors(tokens, labeller)
         rows[:, 14] = cut
         return rows, np.ones(len(texts), np.int64)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import bounds_of, texts_of
+from scorefleet.columns import arrow_of, bounds_of, texts_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Metric, Scores, ratio
 from scorefleet.metrics.batch import Batch
@@ -48,11 +48,9 @@ def _pair_statistics(column: pa.Array, pairs: np.ndarray) -> np.ndarray:
     english = lexicon()
     needed, places = np.unique(pairs.ravel(), return_inverse=True)
     predictions, references = places.reshape(pairs.shape)
-    # Given a NumPy array, `take` would import pandas.
-    column = column.take(pa.Array.from_buffers(pa.int64(), len(needed), [None, pa.py_buffer(needed)]))
-    texts, predictions = with_cleaned(texts_of(column), predictions)
+    texts, predictions = with_cleaned(texts_of(column.take(arrow_of(needed))), predictions)
     tokens, vocabulary = english.normalise(texts)
-    words = english.describe(vocabulary)
+    words = english.describe(vocabulary.words())
     terms, links = link(tokens, words, english.paraphrases)
     counts, chunks = align(tokens, words.is_function, terms, links, predictions, references)
     # A pair that matches whole and in one chunk has no penalty, and adds no chunk to the corpus.

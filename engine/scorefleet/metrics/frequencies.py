@@ -6,19 +6,20 @@ those out. The sieve is hashed, but errs only by letting an n-gram in: every cou
 """
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, bounds_of, column_of, texts_of
+from scorefleet.columns import arrow_of, bounds_of, column_of, texts_of
 from scorefleet.metrics.base import Fitted
 from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams
+from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
 from scorefleet_kernels.lexical.tf_idf import document_frequencies
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
-from scorefleet_kernels.ragged import gather
 
 ORDERS = 4
 SLICE_ROWS = 16384
@@ -26,10 +27,6 @@ MOST_UNSIEVED = 1 << 23
 _TEXT_TO_SIEVE = 3  # The sieve is a third of the references' size, which is about ten cells for each word.
 
 Tokenizer = Callable[[pa.Array], tuple[Tokens, Vocabulary]]
-
-
-def _spelt(vocabulary: Vocabulary) -> Texts:
-    return Texts.of(*gather(*vocabulary))
 
 
 class _Slice(NamedTuple):
@@ -53,7 +50,7 @@ def _slices(references: pa.LargeListArray, tokenizer: Tokenizer) -> Iterator[_Sl
         words, vocabulary = tokenizer(rows.flatten())
         longer, bounds = list(longer_grams(words, ORDERS)), bounds_of(rows)
         counts = [document_frequencies(tokens, bounds) for tokens in (words, *(grams.tokens for grams in longer))]
-        yield _Slice(_spelt(vocabulary), longer, counts)
+        yield _Slice(vocabulary.texts(), longer, counts)
 
 
 class _Sieve:
@@ -90,8 +87,7 @@ class _Tally:
         return len(self._words) + sum(map(len, self._longer))
 
     def add(self, part: _Slice, passes: list[np.ndarray]) -> None:
-        spelt = column_of(part.words).filter(passes[0]).to_pylist()
-        found = np.array([self._words.setdefault(word, len(self._words)) for word in spelt], np.int32)
+        found, _ = numbered(column_of(part.words).filter(arrow_of(passes[0])).to_pylist(), self._words)
         ids = words = self._count(0, part, passes[0], found)
         for order, (grams, numbering) in enumerate(zip(part.longer, self._longer, strict=True), 1):
             keys = join(ids[grams.shorter], words[grams.last])
@@ -110,7 +106,7 @@ class _Tally:
         """The n-grams of two rows or more, numbered anew. This empties the tally, to free its memory on the way."""
         counts = self._counts.pop(0)
         kept = counts > 1
-        data, offsets = texts_of(pa.array(self._words, TEXT).filter(kept[: len(self._words)]))
+        data, offsets = Texts.of_strings(compress(self._words, kept.tolist()))
         fitted = {"words": data, "word_offsets": offsets, "counts_1": counts[kept]}
         ids = words = _spread(kept, np.arange(np.count_nonzero(kept)))
         for order in range(2, ORDERS + 1):
@@ -152,7 +148,7 @@ def count_frequencies(references: pa.LargeListArray, tokenizer: Tokenizer) -> Fi
 def frequencies(fitted: Fitted, words: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[Tokens, np.ndarray]]:
     """For each order, the texts as n-grams, and the frequency of each id, with 1 in place of 0."""
     known = column_of(Texts.of(fitted["words"], fitted["word_offsets"]))
-    places = pc.index_in(known, value_set=column_of(_spelt(vocabulary)))
+    places = pc.index_in(known, value_set=column_of(vocabulary.texts()))
     ids = word_ids = np.full(words.alphabet, ABSENT, np.int32)
     found: np.ndarray = np.from_dlpack(places.drop_null())
     word_ids[found] = np.from_dlpack(pc.indices_nonzero(places.is_valid()))

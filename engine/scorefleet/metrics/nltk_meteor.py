@@ -1,8 +1,6 @@
 """nltk's METEOR."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate, chain
 
 import numpy as np
 
@@ -11,22 +9,18 @@ from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.porter import stemmer
 from scorefleet.metrics.tokenizers import WordMetric, words
 from scorefleet.metrics.wordnet import synonyms
+from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.staged_matching import Lexicon, matches_and_chunks
 from scorefleet_kernels.lexical.tokens import Vocabulary
-
-
-def _numbered(forms: Iterable[str]) -> tuple[np.ndarray, dict[str, int]]:
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int32), numbers
+from scorefleet_kernels.ragged import flattened
 
 
 def _lexicon(vocabulary: Vocabulary) -> Lexicon:
-    word_ids, lowered = _numbered(map(str.lower, vocabulary.words()))
-    stem_ids, stems = _numbered(map(stemmer(), lowered))
+    word_ids, lowered = numbered(map(str.lower, vocabulary.words()))
+    stem_ids, stems = numbered(map(stemmer(), lowered))
     # nltk's synonym stage is handed what its stem stage left over, so it looks up stems and compares with stems.
     related = [[stems[other] for other in synonyms(stem) if other in stems] for stem in stems]
-    bounds = np.fromiter(accumulate(map(len, related), initial=0), np.int64)
-    return Lexicon(word_ids, stem_ids[word_ids], np.fromiter(chain.from_iterable(related), np.int32), bounds)
+    return Lexicon(word_ids, stem_ids[word_ids], *flattened(related))
 
 
 @dataclass(frozen=True)

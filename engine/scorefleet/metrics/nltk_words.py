@@ -12,13 +12,13 @@ from functools import cache, lru_cache
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import TEXT, texts_of
+from scorefleet.columns import texts_of
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet_kernels.lexical import splitters
 from scorefleet_kernels.lexical.numbering import Numbering, halves, join
+from scorefleet_kernels.lexical.rewriting import spell_out
 from scorefleet_kernels.lexical.texts import Texts, count_marked
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
-from scorefleet_kernels.ragged import gather
 
 _PUNKT = "punkt_tab"
 _REMEMBERED = 1 << 18
@@ -142,17 +142,14 @@ def tokenise_as_nltk(column: pa.Array) -> tuple[Tokens, Vocabulary]:
     last = np.zeros(len(kinds), np.bool_)
     last[chunks.offsets[1:][chunks.lengths > 0] - 1] = True
 
-    # Each chunk stands for a piece of tokenised text: piece 2i is chunk i inside a sentence, and 2i + 1 at its end.
-    chosen = 2 * chunks.ids.astype(np.int64) + _sentence_ends(chunks, spelt, kinds, last)
-    pieces = [""] * (2 * len(spelt) + 1)
-    blank = len(pieces) - 1
+    # Piece 2i is chunk i inside a sentence, and 2i + 1 at its end. After those come the texts that nltk takes whole.
+    pieces, whole = 2 * chunks.ids + _sentence_ends(chunks, spelt, kinds, last), [""]
+    blank = 2 * len(spelt)
     for text in np.flatnonzero(_unusual(texts, chunks, kinds, last)).tolist():
         start, end = chunks.offsets[text : text + 2]
-        chosen[start], chosen[start + 1 : end] = len(pieces), blank
-        pieces.append(" ".join(nltk.word_tokenize(column[text].as_py())))
-    for piece in np.flatnonzero(np.bincount(chosen)[:blank]).tolist():
-        pieces[piece] = nltk.words(spelt[piece // 2], piece % 2 == 1)
-
-    words, vocabulary = tokenise(texts_of(pa.array(pieces, TEXT)), splitters.whitespace())
-    ids, offsets = gather(words.ids, words.offsets.take(chosen), words.lengths.take(chosen))
-    return Tokens(ids, offsets[chunks.offsets], words.alphabet), vocabulary
+        pieces[start], pieces[start + 1 : end] = blank + len(whole), blank
+        whole.append(" ".join(nltk.word_tokenize(column[text].as_py())))
+    return spell_out(
+        Tokens(pieces, chunks.offsets, blank + len(whole)),
+        lambda piece: nltk.words(spelt[piece // 2], piece % 2 == 1) if piece < blank else whole[piece - blank],
+    )

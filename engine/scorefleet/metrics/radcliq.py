@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
@@ -20,7 +19,7 @@ from scorefleet.metrics.neural.base import NeuralMetric, require_one_reference
 from scorefleet.metrics.neural.files import ModelFiles
 from scorefleet.metrics.radgraph import RadGraph
 from scorefleet_kernels.lexical.ngrams import clipped_matches, ngram_totals
-from scorefleet_kernels.lexical.splitters import GAP, RUN, Splitter, by_kinds, kinds_of
+from scorefleet_kernels.lexical.splitters import spaces
 from scorefleet_kernels.lexical.texts import lower
 from scorefleet_kernels.lexical.tokens import tokenise
 
@@ -122,14 +121,9 @@ def _single_spaced(texts: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(texts, "  +", " ")
 
 
-@cache
-def _at_spaces() -> Splitter:
-    return by_kinds(kinds_of(RUN, (" ", GAP)))
-
-
 def bleu_2(batch: Batch) -> np.ndarray:
     """fast_bleu's, which counts a tenth of a match where there is none, on lower case with full stops split off."""
-    tokens, _ = tokenise(lower(texts_of(pc.replace_substring(batch.texts, ".", " ."))), _at_spaces())
+    tokens, _ = tokenise(lower(texts_of(pc.replace_substring(batch.texts, ".", " ."))), spaces())
     ours, theirs = tokens.lengths[batch.predictions], tokens.lengths[batch.references]
     matches = clipped_matches(tokens, batch.predictions, batch.references, 2)
     precisions = np.maximum(matches, 0.1) / np.maximum(ngram_totals(ours, 2), 1)

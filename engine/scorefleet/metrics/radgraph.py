@@ -13,8 +13,8 @@ from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.neural.base import Encodings, NeuralMetric, encode_texts, feed_for, require_one_reference
 from scorefleet.metrics.neural.files import ModelFiles, find, find_encoder, find_file, require
 from scorefleet.metrics.neural.radgraph_words import report_words
+from scorefleet_kernels.lexical.rewriting import merge_words
 from scorefleet_kernels.lexical.sets import number_runs, set_overlap
-from scorefleet_kernels.lexical.tokens import merge_words
 from scorefleet_kernels.ragged import owners
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from scorefleet.metrics.scripts import require_ascii
 from scorefleet.metrics.tokenizers import SplitTokenizer, check_installed, download_tokenizer, tokenise_column, words
 from scorefleet_kernels.lexical.lcs import lcs_lengths, union_lcs_hits
 from scorefleet_kernels.lexical.ngrams import clipped_matches
-from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, merge_words
+from scorefleet_kernels.lexical.rewriting import merge_words
+from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
 
 
 def _stem(word: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, column_of, texts_of
+from scorefleet.columns import TEXT, arrow_of, lowercased, texts_of
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics import nltk_words
@@ -17,7 +17,6 @@ from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.scripts import LETTERS, UNSPACED, characters_in, require_spaces
 from scorefleet_kernels.lexical import splitters
-from scorefleet_kernels.lexical.texts import lower
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 
 SacrebleuTokenizer = Literal[
@@ -81,8 +80,7 @@ def _without_markup(column: pa.Array) -> pa.Array:
         return column
     marked = np.zeros(len(column), np.bool_)
     marked[offsets.searchsorted(found, "right") - 1] = True
-    # Built by hand, because Arrow imports pandas to convert a NumPy array, and that is a tenth of a small job.
-    mask = pa.Array.from_buffers(pa.bool_(), len(marked), [None, pa.py_buffer(np.packbits(marked, bitorder="little"))])
+    mask = arrow_of(marked)
     texts = pc.utf8_rtrim(column.filter(mask), splitters.SPACES)
     for old, new in _MARKUP_13A.items():
         texts = pc.replace_substring(texts, old, new)
@@ -91,7 +89,7 @@ def _without_markup(column: pa.Array) -> pa.Array:
 
 def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:
     if lowercase:
-        column = column_of(lower(texts_of(column)))
+        column = lowercased(column)
     if tokenizer == "nltk":
         return nltk_words.tokenise_as_nltk(column)
     if tokenizer == "13a":

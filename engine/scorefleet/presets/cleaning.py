@@ -6,18 +6,13 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import bounds_of, column_of, texts_of
+from scorefleet.columns import bounds_of, lowercased
 from scorefleet.inputs.arrays import build, lists_of, spans
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.presets.tagging import Tagger
 from scorefleet_kernels.lexical.splitters import SPACES
-from scorefleet_kernels.lexical.texts import lower
 
 Step = Callable[[pa.Array], pa.Array]
-
-
-def lowercase(texts: pa.Array) -> pa.Array:
-    return column_of(lower(texts_of(texts)))
 
 
 def collapse_spaces(texts: pa.Array) -> pa.Array:
@@ -27,14 +22,14 @@ def collapse_spaces(texts: pa.Array) -> pa.Array:
 
 def r2gen(texts: pa.Array) -> pa.Array:
     """Lower case, with each full stop a token. A text that is already so is left as it is, to its last space."""
-    lowered = lowercase(texts)
+    lowered = lowercased(texts)
     if pc.any(pc.match_substring_regex(texts, r"[0-9]\.[0-9]")).as_py():
         # A decimal point is no full stop. It waits out the split as U+FFFF, which is not a character.
         for _ in range(2):  # Twice, for 1.2.3.
             lowered = pc.replace_substring_regex(lowered, r"([0-9])\.([0-9])", "\\1\uffff\\2")
     split = pc.replace_substring(collapse_spaces(pc.replace_substring(lowered, ".", " . ")), "\uffff", ".")
     unsplit = pc.match_substring_regex(lowered, rf"[^ ]\.|\.[^ ]|[{SPACES.replace(' ', '')}]")
-    return pc.if_else(pc.or_(unsplit, pc.not_equal(lowercase(texts), texts)), split, texts)
+    return pc.if_else(pc.or_(unsplit, pc.not_equal(lowercased(texts), texts)), split, texts)
 
 
 def _on_both_sides(step: Step) -> Callable[[Corpus], tuple[Step, Step | None]]:
@@ -43,7 +38,7 @@ def _on_both_sides(step: Step) -> Callable[[Corpus], tuple[Step, Step | None]]:
 
 # Each gives what is done to a corpus's predictions, and what to its references.
 STEPS = {
-    "lowercase": _on_both_sides(lowercase),
+    "lowercase": _on_both_sides(lowercased),
     "collapse-spaces": _on_both_sides(collapse_spaces),
     "r2gen": _on_both_sides(r2gen),
     "iu-rr": lambda corpus: (Tagger.of_references(corpus).tag, None),

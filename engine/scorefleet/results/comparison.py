@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorefleet.columns import mask_of
 from scorefleet.errors import InputError
-from scorefleet.inputs.arrays import blank, mask_of
+from scorefleet.inputs.arrays import blank
 from scorefleet.inputs.names import kind_of, matching
 from scorefleet.inputs.reload import reference_column, reload
 from scorefleet.metrics.job import labelled

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorefleet_kernels import ragged
 from scorefleet_kernels.lexical.jit import kernel, u64
+from scorefleet_kernels.lexical.numbering import halves, join
 from scorefleet_kernels.lexical.tokens import Tokens
 
 EXACT, STEM, SYNONYM, PARAPHRASE, _REVERSE_PARAPHRASE = range(5)
@@ -101,9 +103,7 @@ def _lengths(table: Paraphrases, nodes: np.ndarray) -> np.ndarray:
 
 def _ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For every number of every range, which range it is from, and the number."""
-    sizes = ends - starts
-    owners = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    return owners, np.repeat((ends - np.cumsum(sizes)).astype(np.int32), sizes) + np.arange(len(owners), dtype=np.int32)
+    return ragged.owners(ends - starts), ragged.ranges(starts, ends - starts)
 
 
 def _sharing(words: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,8 +112,7 @@ def _sharing(words: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndar
     words, groups = words[order], groups[order]
     first, second = _ranges(groups.searchsorted(groups), groups.searchsorted(groups, "right"))
     first, second = words[first], words[second]
-    pairs = np.unique((first << 32 | second)[first != second])
-    return pairs >> 32, pairs & 0xFFFFFFFF
+    return halves(np.unique(join(first, second)[first != second]))
 
 
 def _paraphrase_pairs(

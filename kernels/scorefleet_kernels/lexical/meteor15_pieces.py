@@ -1,10 +1,9 @@
-"""Cuts texts into pieces that METEOR 1.5's normaliser treats independently, and puts their words in their place."""
+"""Cuts texts into pieces that METEOR 1.5's normaliser treats independently."""
 
 import numpy as np
 
 from scorefleet_kernels.lexical.jit import kernel, u64
 from scorefleet_kernels.lexical.splitters import Splitter, by_kinds
-from scorefleet_kernels.lexical.tokens import Tokens
 
 BLANKS = " \t\n\r\f"
 # The first and last bytes of the comma and the single quotes. The normaliser's patterns for these take up a character
@@ -17,9 +16,8 @@ _CONTROL = np.array([byte < 32 and chr(byte) not in BLANKS for byte in range(256
 def _rejoin(data: np.ndarray, offsets: np.ndarray, starts: np.ndarray, ends: np.ndarray, totals: np.ndarray) -> None:
     first = kept = 0
     for text in range(len(totals)):
-        whole = (
-            False  # Control characters are trimmed from the ends of a text, so a text that has one stays in one piece.
-        )
+        # Control characters are trimmed from the ends of a text, so a text that has one stays in one piece.
+        whole = False
         for at in range(offsets[text], offsets[text + 1]):
             whole |= _CONTROL[data[u64(at)]]
         for piece in range(first, totals[text]):
@@ -41,24 +39,3 @@ def pieces_by_kinds(kinds: np.ndarray) -> Splitter:
         _rejoin(*arrays)
 
     return split
-
-
-@kernel
-def _expand(
-    pieces: np.ndarray, offsets: np.ndarray, words: np.ndarray, bounds: np.ndarray, ids: np.ndarray, totals: np.ndarray
-) -> None:
-    count = 0
-    for text in range(len(offsets) - 1):
-        for at in range(offsets[text], offsets[text + 1]):
-            piece = u64(pieces[u64(at)])
-            for word in range(bounds[piece], bounds[piece + u64(1)]):
-                ids[u64(count)] = words[u64(word)]
-                count += 1
-        totals[text + 1] = count
-
-
-def expand(pieces: Tokens, words: Tokens) -> Tokens:
-    """Replaces each piece by its text in `words`."""
-    ids, totals = np.empty(words.lengths.take(pieces.ids).sum(), np.int32), np.zeros(len(pieces.offsets), np.int64)
-    _expand(pieces.ids, pieces.offsets, words.ids, words.offsets, ids, totals)
-    return Tokens(ids, totals, words.alphabet)

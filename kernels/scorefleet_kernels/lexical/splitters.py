@@ -136,6 +136,12 @@ def whitespace() -> Splitter:
 
 
 @cache
+def spaces() -> Splitter:
+    """At the space alone, and without empty tokens."""
+    return by_kinds(kinds_of(RUN, (" ", GAP)))
+
+
+@cache
 def alphanumeric() -> Splitter:
     """Runs of a-z and 0-9."""
     return by_kinds(kinds_of(GAP, ("abcdefghijklmnopqrstuvwxyz0123456789", RUN)))

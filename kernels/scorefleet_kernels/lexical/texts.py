@@ -1,12 +1,14 @@
 """Texts as Arrow lays them out, and what is done to them a character at a time."""
 
 import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
+from scorefleet_kernels.ragged import bounds_over
 
 CODE_POINTS = sys.maxunicode + 1
 
@@ -23,6 +25,11 @@ class Texts(NamedTuple):
         data, offsets = data.view(), offsets.view()
         data.flags.writeable = offsets.flags.writeable = False
         return cls(data, offsets)
+
+    @classmethod
+    def of_strings(cls, strings: Iterable[str]) -> "Texts":
+        encoded = list(map(str.encode, strings))
+        return cls.of(np.frombuffer(b"".join(encoded), np.uint8), bounds_over(encoded))
 
     def is_ascii(self) -> bool:
         return bool(self.data.max(initial=0) < 0x80)

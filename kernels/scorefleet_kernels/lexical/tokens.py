@@ -1,6 +1,5 @@
 """Texts as integer ids: equal ids for equal bytes, and for nothing else."""
 
-from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
 from scorefleet_kernels.lexical.splitters import GAP, RUN, SPACES, SPARE, Splitter, kinds_of
 from scorefleet_kernels.lexical.texts import CODE_POINTS, Texts, decode
+from scorefleet_kernels.ragged import bounds_from, ranges
 
 _CHUNK_BYTES = 1 << 17  # Token ranges are made and used a chunk at a time, so that they stay in the cache.
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
@@ -34,6 +34,10 @@ class Vocabulary(NamedTuple):
     data: np.ndarray
     starts: np.ndarray
     sizes: np.ndarray
+
+    def texts(self) -> Texts:
+        starts, sizes = self.starts.astype(np.int64), self.sizes.astype(np.int64)
+        return Texts.of(self.data[ranges(starts, sizes)], bounds_from(sizes))
 
     def words(self) -> list[str]:
         data = self.data.data
@@ -119,13 +123,6 @@ def number_ranges(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.
     slots, words = np.full(2 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
     _intern(Texts.of(data, ends).data, starts, ends, ids, slots, words, 0)
     return ids
-
-
-def merge_words(tokens: Tokens, vocabulary: Vocabulary, form: Callable[[str], str]) -> Tokens:
-    """Gives one id to the words that have one `form`, such as a stem. It is called once a distinct word."""
-    forms: dict[str, int] = {}
-    merged = np.array([forms.setdefault(form(word), len(forms)) for word in vocabulary.words()], np.int32)
-    return Tokens(merged.take(tokens.ids), tokens.offsets, len(forms))
 
 
 @kernel

@@ -13,6 +13,7 @@ from scorefleet_kernels.neural.ops import ops_for
 from scorefleet_kernels.neural.packed import Firsts, Linear, Packed, upload
 from scorefleet_kernels.neural.torch_ops import add_product, linear
 from scorefleet_kernels.neural.weights import Weights
+from scorefleet_kernels.ragged import bounds_from
 
 _ROBERTAS = ("roberta", "xlm-roberta", "camembert")
 _BERT_NAMES = """encoder.layer attention.self.query attention.self.key attention.self.value attention.output.dense
@@ -127,7 +128,7 @@ class PackedEncoder:
     def _embedded(self, packed: Packed) -> torch.Tensor:
         # RoBERTa counts positions from just after its padding id, and skips any padding token in the text.
         counted = np.ones(len(packed.ids), np.int64) if self._padding is None else packed.ids != self._padding
-        counts = np.concatenate([[0], np.cumsum(counted)])
+        counts = bounds_from(counted)
         positions = (counts[1:] - np.repeat(counts[packed.bounds[:-1]], packed.lengths)) * counted
         positions += -1 if self._padding is None else self._padding
         ids, positions = upload(np.stack([packed.ids, positions]), self.device)

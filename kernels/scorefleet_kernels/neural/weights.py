@@ -32,10 +32,10 @@ class Weights:
         weight = self.take(f"{name}.weight", outputs, inputs)
         return Linear(weight, self.take(f"{name}.bias", len(weight)))
 
-    def stack(self, names: str, inputs: int, step: int = 1) -> list[Linear]:
-        """As many linear layers as the file has, named by `names` with 0, step, 2 * step and so on."""
+    def stack(self, names: str, inputs: int) -> list[Linear]:
+        """As many linear layers as the file has, named by `names` with 0, 1 and so on."""
         layers = [self.linear(f"{names}.0", None, inputs)]
-        while f"{(name := f'{names}.{step * len(layers)}')}.weight" in self.left:
+        while f"{(name := f'{names}.{len(layers)}')}.weight" in self.left:
             layers.append(self.linear(name, None, len(layers[-1].weight)))
         return layers
 

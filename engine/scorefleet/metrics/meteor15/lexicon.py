@@ -3,16 +3,18 @@
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache
-from itertools import chain, count
+from itertools import count
 
 import numpy as np
 
 from scorefleet.metrics.meteor15.cache import cached
-from scorefleet.metrics.meteor15.normaliser import Normaliser, ragged
+from scorefleet.metrics.meteor15.normaliser import Normaliser
 from scorefleet.metrics.meteor15.stemmer import stem
 from scorefleet.metrics.meteor15.tables import Arrays, installed, lines_of
 from scorefleet_kernels.lexical.meteor15_links import Paraphrases, Words
+from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.tokens import Tokens
+from scorefleet_kernels.ragged import flattened
 
 # WordNet's endings for nouns, verbs and adjectives. The first that leaves a lemma wins, whatever its part of speech.
 _RULES = "s> ses>s xes>x zes>z ches>ch shes>sh men>man ies>y es>e es> ed>e ed> ing>e ing> er> est> er>e est>e"
@@ -37,12 +39,10 @@ class Lexicon:
 
     def describe(self, words: list[str]) -> Words:
         entries = list(map(self._entry, words))
-        stems: dict[str, int] = {}
-        synsets = [entry[1] for entry in entries]
-        ids, bounds = ragged(synsets, chain.from_iterable(synsets))
+        ids, bounds = flattened([synsets for _, synsets in entries])
         return Words(
             is_function=np.array([word in self._functions for word in words], np.bool_),
-            stems=np.array([stems.setdefault(entry[0], len(stems)) for entry in entries], np.int32),
+            stems=numbered(stem for stem, _ in entries)[0],
             synsets=Tokens(ids, bounds, int(ids.max(initial=0)) + 1),
             nodes=np.array([self._nodes.get(word, -1) for word in words], np.int32),
         )

@@ -1,16 +1,16 @@
 """Texts as the words that METEOR 1.5 sees with `-norm`. The rules run once for each distinct piece of text."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
-from itertools import chain
 
 import numpy as np
 
 from scorefleet_kernels.lexical import splitters
-from scorefleet_kernels.lexical.meteor15_pieces import BLANKS, GREEDY, expand, pieces_by_kinds
+from scorefleet_kernels.lexical.meteor15_pieces import BLANKS, GREEDY, pieces_by_kinds
+from scorefleet_kernels.lexical.rewriting import spell_out
 from scorefleet_kernels.lexical.texts import Texts, every_character
-from scorefleet_kernels.lexical.tokens import Tokens, tokenise
+from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 
 _LETTERS = "A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\u017e\u0400-\u0527\u1d00-\u1d7f\ua640-\ua66e\ua67e-\ua697"
 _IN_WORDS = f"{_LETTERS}0-9.,'`‘’\v-"
@@ -70,11 +70,6 @@ def _splitter() -> splitters.Splitter:
     return pieces_by_kinds(kinds)
 
 
-def ragged(rows: Sequence[Sequence[object]], values: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-    """`values`, one for each item of `rows`, and where each row's start."""
-    return np.fromiter(values, np.int32), np.cumsum([0, *map(len, rows)])
-
-
 def with_cleaned(texts: Texts, predictions: np.ndarray) -> tuple[Texts, np.ndarray]:
     """Adds the predictions that pycocoevalcap changes before the jar sees them, and says where each then is."""
     data, offsets = texts
@@ -87,9 +82,8 @@ def with_cleaned(texts: Texts, predictions: np.ndarray) -> tuple[Texts, np.ndarr
     places = np.arange(len(offsets) - 1)
     places[changed] = len(places) + np.arange(len(changed))
     ends = offsets[-1] + np.cumsum([len(text) for text in added], dtype=np.int64)
-    return Texts.of(np.frombuffer(b"".join([data.data, *added]), np.uint8), np.append(offsets, ends)), places[
-        predictions
-    ]
+    extended = Texts.of(np.frombuffer(b"".join([data.data, *added]), np.uint8), np.append(offsets, ends))
+    return extended, places[predictions]
 
 
 class Normaliser:
@@ -97,27 +91,22 @@ class Normaliser:
         """Takes the lines of the jar's list of words that keep a full stop."""
         entries = [line.split() for line in abbreviations if line.strip() and not line.startswith("#")]
         self._only_before_digits = {word: notes[:1] == ["#NUMERIC_ONLY#"] for word, *notes in entries}
-        self._words: Callable[[str, int], list[str]] = lru_cache(1 << 16)(self._piece_words)
+        self._words: Callable[[str, int], str] = lru_cache(1 << 16)(self._piece_words)
 
-    def __call__(self, texts: Texts) -> tuple[Tokens, list[str]]:
-        """The texts' tokens, and the word of each id."""
+    def __call__(self, texts: Texts) -> tuple[Tokens, Vocabulary]:
         pieces, vocabulary = tokenise(texts, _splitter())
         starts, sizes = vocabulary.starts.astype(np.int64), vocabulary.sizes.astype(np.int64)
         following = np.append(_OPENINGS[texts.data[starts]].take(pieces.ids[1:]), np.int8(_OTHER))
         following[pieces.offsets[1:] - 1] = _OTHER
         forms = 3 * pieces.ids + following * (texts.data[starts + sizes - 1] == ord(".")).take(pieces.ids)
-        present = np.zeros(3 * pieces.alphabet, np.bool_)
-        present[forms] = True
         spelt = vocabulary.words()
-        rows = [self._words(spelt[form // 3], form % 3) for form in np.flatnonzero(present).tolist()]
-        numbers: dict[str, int] = {}
-        words = ragged(rows, (numbers.setdefault(word, len(numbers)) for word in chain.from_iterable(rows)))
-        numbered = Tokens((np.cumsum(present, dtype=np.int32) - 1).take(forms), pieces.offsets, len(rows))
-        return expand(numbered, Tokens(*words, len(numbers))), list(numbers)
+        return spell_out(
+            Tokens(forms, pieces.offsets, 3 * pieces.alphabet), lambda form: self._words(spelt[form // 3], form % 3)
+        )
 
-    def _piece_words(self, piece: str, following: int) -> list[str]:
+    def _piece_words(self, piece: str, following: int) -> str:
         if piece.isascii() and piece.isalnum() and _DOTS not in piece:
-            return [piece.lower()]
+            return piece.lower()
         text = _SYMBOL.sub(r" \g<0> ", f" {piece.strip(_TRIMMED)} ")
         if has_dots := ".." in text or _DOTS in text:
             text = _hide_dots(text)
@@ -125,8 +114,7 @@ class Normaliser:
         words = _UNBROKEN.findall(_applied(_HYPHENS_AND_APOSTROPHES, text))
         openings = [*(_OPENINGS[min(ord(word[0]), 255)] for word in words[1:]), following]
         text = " ".join(map(self._with_stop, words, openings))
-        text = " ".join(_WORD.findall(_show_dots(text) if has_dots else text)).strip(_TRIMMED)
-        return text.lower().split(" ") if text else []
+        return " ".join(_WORD.findall(_show_dots(text) if has_dots else text)).strip(_TRIMMED).lower()
 
     def _with_stop(self, word: str, following: int) -> str:
         rest = word[:-1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
@@ -13,8 +12,9 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import bounds_of
 from scorefleet.errors import InputError
-from scorefleet.metrics.meteor15.normaliser import ragged
 from scorefleet_kernels.lexical.meteor15_links import LONGEST_PHRASE, MOST_PARAPHRASES, Paraphrases
+from scorefleet_kernels.lexical.rewriting import numbered
+from scorefleet_kernels.ragged import flattened
 
 Arrays = dict[str, np.ndarray]
 _WORD_BITS = 16
@@ -55,7 +55,7 @@ def _word_lists(path: Path) -> Arrays:
     bases = set(exceptions[::2])
     entries = zip(wordnet[::2], wordnet[1::2], strict=True)
     synsets = {lemma: line.split() for lemma, line in entries if "_" not in lemma or lemma in bases}
-    ids, bounds = ragged(list(synsets.values()), map(int, chain.from_iterable(synsets.values())))
+    ids, bounds = flattened([list(map(int, each)) for each in synsets.values()])
     lists = {"functions": functions, "abbreviations": abbreviations, "exceptions": exceptions, "lemmas": list(synsets)}
     return {name: _packed(lines) for name, lines in lists.items()} | {"synsets": ids, "synset_bounds": bounds}
 
@@ -72,7 +72,7 @@ def _phrases(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
         lines = block["line"].filter(np.arange(done, done := done + len(block)) % 3 > 0)  # The rest are probabilities.
         phrases = pc.split_pattern(lines, " ").cast(pa.large_list(pa.string()))
         words = phrases.flatten().dictionary_encode()
-        known = np.array([numbers.setdefault(word, len(numbers)) for word in words.dictionary.to_pylist()])
+        known, _ = numbered(words.dictionary.to_pylist(), numbers)
         ids.append(known.astype(np.uint16)[words.indices.to_numpy()])
         lengths.append(np.diff(bounds_of(phrases)).astype(np.int32))
     return list(numbers), np.concatenate(ids), np.concatenate(lengths)

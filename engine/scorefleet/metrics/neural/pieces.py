@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ from scorefleet.columns import texts_of
 from scorefleet.errors import InputError
 from scorefleet.metrics.neural.files import ModelFiles
 from scorefleet_kernels.lexical.model_words import before_safe_spaces
+from scorefleet_kernels.lexical.rewriting import expand
 from scorefleet_kernels.lexical.splitters import SPACES
 from scorefleet_kernels.lexical.tokens import Tokens, tokenise
-from scorefleet_kernels.ragged import bounds_from, ranges
+from scorefleet_kernels.ragged import bounds_from, flattened, ranges
 
 _PROBE = ["No", " 1.5-cm", " (left)", " nodule's", " seen,  as", " :", " 25", " %", " . é x\nend", " 's"]
 
@@ -95,15 +95,14 @@ class Pieces:
     def of_words(self, words: list[str]) -> Tokens:
         """Each string's pieces, by the tokenizer itself."""
         ids = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(words, add_special_tokens=False)]
-        bounds = bounds_from(np.fromiter(map(len, ids), np.int64, len(ids)))
-        return Tokens(np.fromiter(chain.from_iterable(ids), np.int32, bounds[-1]), bounds, self.size)
+        return Tokens(*flattened(ids), self.size)
 
     def of_texts(self, texts: pa.Array) -> Tokens:
         """Each text's pieces, without special tokens and uncut."""
         for token in self._greedy:
             texts = pc.replace_substring_regex(texts, rf"[{SPACES}]+(\Q{token}\E)", r"\1")
         words, vocabulary = tokenise(texts_of(texts), self._split)
-        return expand(words, self.of_words(vocabulary.words()))[0]
+        return expand(words, self.of_words(vocabulary.words()))
 
     def wrap(self, pieces: Tokens, limit: int | None) -> tuple[Tokens, np.ndarray]:
         """With the special tokens and at most `limit` ids, and whether each text had to be cut."""
@@ -130,10 +129,3 @@ class Pieces:
         if (splitter := self._tokenizer.pre_tokenizer) is None or len(splitter.pre_tokenize_str("a b c")) != 3:
             return False
         return self.of_words(_PROBE).ids.tolist() == self.of_words(["".join(_PROBE)]).ids.tolist()
-
-
-def expand(words: Tokens, pieces: Tokens) -> tuple[Tokens, np.ndarray]:
-    """Each text's pieces, given those of each word id, and the number of pieces of each word in the texts."""
-    counts = pieces.lengths[words.ids]
-    ids = pieces.ids[ranges(pieces.offsets[words.ids], counts)]
-    return Tokens(ids, bounds_from(counts)[words.offsets], pieces.alphabet), counts

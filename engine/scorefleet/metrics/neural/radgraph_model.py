@@ -15,7 +15,8 @@ import torch.nn.functional as F
 
 from scorefleet.metrics.neural.checkpoints import any_encoder, read_checkpoint, refusing
 from scorefleet.metrics.neural.files import ModelFiles
-from scorefleet.metrics.neural.pieces import Pieces, expand, tokenizer_settings
+from scorefleet.metrics.neural.pieces import Pieces, tokenizer_settings
+from scorefleet_kernels.lexical.rewriting import expand
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
 from scorefleet_kernels.neural.batching import Feed, longest_first
 from scorefleet_kernels.neural.graphs import Graphs, Heads, find_graphs
@@ -122,9 +123,9 @@ class RadGraphModel:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows of each text's graph, end to end, and how many each has."""
         spelt = [word[1:] if word in ("/.", "/?") else word for word in vocabulary.words()]
-        pieces, pieces_a_word = expand(words, self._pieces.of_words(spelt))
+        pieces = expand(words, by_word := self._pieces.of_words(spelt))
         chunks, first_chunks, places = self._chunks(pieces)
-        word_of, found = owners(pieces_a_word), []
+        word_of, found = owners(by_word.lengths[words.ids]), []
         feed = feed_for(len(chunks.ids))
         for block in within_budget(pieces.lengths + words.lengths, _BATCHES_A_BLOCK * feed.budget):
             ends = [block.start, block.stop]
