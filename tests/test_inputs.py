@@ -16,9 +16,9 @@ from scorefleet.columns import TEXT, TEXT_LISTS
 from scorefleet.errors import InputError
 from scorefleet.inputs import spill
 from scorefleet.inputs.describe import describe
-from scorefleet.inputs.files import address_of, is_data_file, strip_suffixes
 from scorefleet.inputs.load import add_systems, load_corpus, load_references
 from scorefleet.inputs.options import Location, ReadOptions
+from scorefleet.inputs.paths import address_of, is_data_file, parse_name
 from scorefleet.inputs.reload import reference_column, reload
 from texts import text
 
@@ -280,7 +280,7 @@ def test_system_names(paths, names):
 
 
 def test_names_of_files():
-    assert strip_suffixes("run/step-0.5.JSONL.gz") == "run/step-0.5" == strip_suffixes("run/step-0.5")
+    assert parse_name("run/step-0.5.JSONL.gz").stem == "run/step-0.5" == parse_name("run/step-0.5").stem
     assert list(map(is_data_file, ["a.csv.zst", "s3://b/a.parquet?region=x", "a.gz", "a.pt"])) == [
         True,
         True,

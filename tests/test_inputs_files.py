@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from scorefleet.inputs import arrays, files, ids, read_arrow, read_json, spill
+from scorefleet.inputs import arrays, blocks, ids, read_arrow, read_json, spill
 from scorefleet.inputs.describe import describe
 from scorefleet.inputs.options import Location
 from scorefleet.inputs.read import read_table
@@ -253,7 +253,7 @@ def tiny_limits(monkeypatch, tmp_path):
     """Makes a few hundred rows take the ways of many millions."""
     for module, name, value in [
         (spill, "THRESHOLD_BYTES", 256),
-        (files, "BLOCK_BYTES", 301),
+        (blocks, "BLOCK_BYTES", 301),
         (arrays, "BATCH_ROWS", 37),
         (read_arrow, "BATCH_ROWS", 37),
         (ids, "TABLE_ROWS", 50),

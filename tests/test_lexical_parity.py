@@ -136,6 +136,15 @@ def test_13a_on_every_short_mix_of_digits_and_punctuation():
     assert split(texts, "13a") == [official(text.rstrip()).split() for text in texts]
 
 
+@pytest.mark.parametrize("name", ["zh", "intl", "char"])
+def test_sacrebleus_other_tokenisers(name):
+    texts = ["".join(mix) for size in range(6) for mix in itertools.product("1x.-肺ゑ$ \t", repeat=size)]
+    texts += [f"a{character}b{character}1.{character}" for character in map(chr, range(0xD800))]
+    texts += [f"a{character}.1" for character in map(chr, range(0xE000, 0x10100))]
+    official = sacrebleu.BLEU(tokenize=name).tokenizer
+    assert split(texts, name) == [official(text.rstrip()).split() for text in texts]
+
+
 def test_chrf_words_on_every_short_mix():
     texts = ["".join(mix) for size in range(7) for mix in itertools.product("aé.( ", repeat=size)]
     assert split(texts, "chrf") == [sacrebleu.CHRF()._remove_punctuation(text) for text in texts]
@@ -145,7 +154,9 @@ def test_chrf_words_on_every_short_mix():
 def test_tokenisers(texts):
     assert split(texts, "whitespace") == [text.split() for text in texts]
     assert split(texts, "space") == [text.split(" ") for text in texts]
-    assert split(texts, "13a") == [sacrebleu.BLEU().tokenizer(text.rstrip()).split() for text in texts]
+    for name in ("13a", "zh", "intl", "char"):
+        official = sacrebleu.BLEU(tokenize=name).tokenizer
+        assert split(texts, name) == [official(text.rstrip()).split() for text in texts]
 
 
 def test_every_character_is_lowered_and_split_as_python_does():

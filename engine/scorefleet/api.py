@@ -1,6 +1,5 @@
 """The Python API, which the commands call too."""
 
-import os
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
@@ -11,20 +10,21 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
+from scorefleet.inputs.paths import PathName
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Request, make_jobs
 from scorefleet.metrics.registry import DEFAULT_METRICS, parse_metric
 from scorefleet.options import RunOptions
 from scorefleet.results.result import Result
+from scorefleet.runtime.choice import make_executor
 from scorefleet.runtime.dispatch import Dispatch
-from scorefleet.runtime.executor import Executor, check_options, make_executor
+from scorefleet.runtime.executor import Executor
 from scorefleet.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from scorefleet.results.run_dir import RunDir
 
-Metrics = str | Sequence[str | Metric] | None
-PathName = str | os.PathLike[str]
+Metrics = str | Metric | Sequence[str | Metric] | None
 
 
 class Scorer:
@@ -55,14 +55,13 @@ class Scorer:
             self.requests, self.cleaning, self._reading = chosen.requests, chosen.clean, chosen.read
         elif changes:
             raise InputError("--set changes a preset's metrics. Without --preset, put the options after -m NAME:.")
-        specs = (
-            [metrics] if isinstance(metrics, str) else DEFAULT_METRICS * (not preset) if metrics is None else metrics
-        )
+        if metrics is None:
+            metrics = () if preset else DEFAULT_METRICS
+        specs = [metrics] if isinstance(metrics, str | Metric) else metrics
         self.requests += [Request(spec if isinstance(spec, Metric) else parse_metric(spec)) for spec in specs]
         if not self.requests:
             raise InputError("The list of metrics is empty. Name one, or leave the list out for the defaults.")
         self._options, self._remember, self._progress = RunOptions(**options), remember, progress or Progress()
-        check_options(self._options)
         self._executor: Executor | None = None
         self._lock = threading.Lock()
 

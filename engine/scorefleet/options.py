@@ -1,7 +1,10 @@
 """Options that the command line and the Python API share. Each field is a flag there and a keyword here."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
+
+from scorefleet.errors import InputError
 
 
 def option(default: Any, help: str, metavar: str | None = None) -> Any:
@@ -22,3 +25,12 @@ class RunOptions:
     gpus: int | None = option(None, "Use at most this many of Ray's GPUs. By default, all.", "N")
     device: str = option("auto", "Where models run.", "auto|cpu|cuda|cuda:N|mps")
     wait: float = option(600.0, "Stop if Ray has no worker to offer for this long.", "SECONDS")
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|off|local|\S+:\d+", self.ray):
+            raise InputError(f"--ray takes auto, off, local or an address such as head:6379, not {self.ray!r}.")
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise InputError(f"--device takes auto, cpu, cuda, cuda:N or mps, not {self.device!r}.")
+        for name in ("workers", "gpus", "wait"):
+            if (value := getattr(self, name)) is not None and value <= 0:
+                raise InputError(f"--{name} must be above 0.")

@@ -53,18 +53,17 @@ def sweep(
         board.check_installed()
     passes = Sweep(checkpoints, references or [], source, scorer, run, scorer.read_options(**options))
 
-    def show() -> "Manifest":
-        manifest = run.manifest()
+    def show() -> None:
         if tensorboard:
-            board.log_scores(manifest, tensorboard)
-        _show(manifest, list(passes.present), best, form)
-        return manifest
+            board.log_scores(passes.manifest, tensorboard)
+        _show(passes.manifest, list(passes.present), best, form)
 
     run.prepare()
     try:
         with run.folder.lock(".sweep.lock", timeout=0), scorer, bars:
             passes.step()
-            manifest, said = show(), None
+            show()
+            said = None
             while watch:
                 time.sleep(interval)
                 try:
@@ -76,9 +75,9 @@ def sweep(
                         log.warning("%s Watching on.", said := str(error))
     except Timeout:
         raise ScorefleetError(f"Another sweep is writing to {run.folder}. This one has done nothing.") from None
-    if manifest.broken:
-        raise InputError(f"{len(manifest.broken)} checkpoint(s) are broken. Each is tried again when it changes.")
-    if best and not manifest.systems:
+    if broken := passes.manifest.broken:
+        raise InputError(f"{len(broken)} checkpoint(s) are broken. Each is tried again when it changes.")
+    if best and not passes.manifest.systems:
         raise InputError("There is no checkpoint to be the best. Check the folder or the glob.")
 
 

@@ -16,10 +16,10 @@ import pyarrow.csv
 
 from scorefleet.columns import TEXT, mask_of
 from scorefleet.errors import InputError
-from scorefleet.inputs import files
+from scorefleet.inputs import blocks
 from scorefleet.inputs.arrays import blank, take
+from scorefleet.inputs.blocks import arrow_stream, head, line_at, line_end
 from scorefleet.inputs.cells import MAX_CHARACTERS
-from scorefleet.inputs.files import arrow_stream, head, line_at, line_end
 from scorefleet.inputs.names import is_known
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.read_lines import lines_of, start_with_ids
@@ -132,7 +132,7 @@ def _row_blocks(text: memoryview, start: int, name: str, delimiter: str, quotes:
     quoted, literal = rf'(?<!{inside})"[^"]*+(?:""[^"]*+)*"(?!{inside})', rf'(?<={inside})(?<!{mark} )"'
     sound = re.compile(rf'(?:[^"]*+(?:{quoted}|{literal})){{1,256}}'.encode())
     while start < len(text):
-        at, end = start, line_end(text, start + files.BLOCK_BYTES)
+        at, end = start, line_end(text, start + blocks.BLOCK_BYTES)
         while quotes and (quote := _QUOTE.search(text, at, end)):
             # Only a field that goes on past the end of the block needs the second look.
             if not (

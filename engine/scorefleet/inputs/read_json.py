@@ -11,7 +11,7 @@ import pyarrow.json
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
-from scorefleet.inputs.files import arrow_stream, line_at, line_blocks
+from scorefleet.inputs.blocks import arrow_stream, line_at, line_blocks
 from scorefleet.inputs.names import kind_of, shown_id
 from scorefleet.inputs.objects import fields_of, from_object, keys_of
 from scorefleet.inputs.options import ReadOptions

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorefleet.errors import InputError
-from scorefleet.inputs.files import as_one_text, head, line_blocks
+from scorefleet.inputs.blocks import as_one_text, head, line_blocks
 from scorefleet.inputs.names import kind_of
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.sheet import Sheet, bare

@@ -7,7 +7,8 @@ from pathlib import PurePath
 from typing import Any
 
 from scorefleet.errors import InputError
-from scorefleet.inputs.files import PathName, address_of, is_data_file, locate, strip_suffixes
+from scorefleet.inputs.files import locate
+from scorefleet.inputs.paths import PathName, address_of, is_data_file, parse_name
 from scorefleet.inputs.side import is_path
 
 _SHORT_LIST = 1000
@@ -73,5 +74,5 @@ def _names(paths: list[Any]) -> list[str]:
 def _stem(path: PathName) -> str:
     if os.fspath(path) == "-":
         return "stdin"
-    name = PurePath(strip_suffixes(address_of(path)))
+    name = PurePath(parse_name(address_of(path)).stem)
     return name.name if is_data_file(path) or locate(path, "predictions").is_folder else name.stem

@@ -68,9 +68,16 @@ class Batch:
 
     def shared(self, function: Callable[..., T], *settings: Hashable) -> T:
         """`function(self, *settings)`, worked out once for all the metrics that ask."""
-        if (key := (function, *settings)) not in self._shared:
-            self._shared[key] = function(self, *settings)
+        return self.once((function, *settings), lambda: function(self, *settings))
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        if key not in self._shared:
+            self._shared[key] = work()
         return self._shared[key]
+
+    def with_texts(self, texts: pa.LargeStringArray) -> "Batch":
+        """The same indices into other texts. Work is shared with this batch only if they are equal."""
+        return self if texts == self.texts else replace(self, texts=texts, _shared={})
 
     @cached_property
     def pair_predictions(self) -> np.ndarray:

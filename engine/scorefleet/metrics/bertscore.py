@@ -29,6 +29,10 @@ _SPACED_TYPES = ("roberta", "roberta-prelayernorm", "data2vec-text", "ibert", "g
 _FIT_ROWS = 1 << 15
 
 
+class NoBaseline(InputError):
+    """There is nothing to rescale this model and layer by."""
+
+
 @dataclass(frozen=True)
 class BertScore(NeuralMetric, MeanMetric):
     """The mean of bert-score's F1, precision and recall."""
@@ -48,7 +52,7 @@ class BertScore(NeuralMetric, MeanMetric):
     def score_names(self) -> list[str]:
         return ["bertscore-f1", "bertscore-precision", "bertscore-recall"]
 
-    def located(self) -> Self:
+    def located(self, option: str = "bertscore:model") -> Self:
         from bert_score.utils import lang2model, model2layers
 
         from scorefleet.metrics.neural.checkpoints import read_config
@@ -60,9 +64,9 @@ class BertScore(NeuralMetric, MeanMetric):
         if layer is None:
             raise InputError(f"bert-score has no tuned layer for {model}. Choose one with bertscore:layer=N.")
         floors = self._baseline(short, layer) if self.rescale or self.baseline else ()
-        if layer > (depth := getattr(read_config(find_encoder(model, "bertscore:model")), "num_hidden_layers", 0)):
+        if layer > (depth := getattr(read_config(find_encoder(model, option)), "num_hidden_layers", 0)):
             raise InputError(f"{model} has {depth} layers. Give bertscore:layer= a number from 0 to {depth}.")
-        files = _find_weights(model)
+        files = _find_weights(model, option)
         return replace(self, model=model, layer=layer, rescale=bool(floors), floors=floors, files=(files,))
 
     def _baseline(self, model: str, layer: int) -> tuple[float, ...]:
@@ -73,7 +77,7 @@ class BertScore(NeuralMetric, MeanMetric):
         except (OSError, ValueError, IndexError):
             where = self.baseline or f"bert-score's tables for {model} and lang={self.lang}"
             fix = "Give bertscore:baseline= a CSV file of LAYER,P,R,F, or leave out rescale."
-            raise InputError(f"There is no baseline for layer {layer} in {where}. {fix}") from None
+            raise NoBaseline(f"There is no baseline for layer {layer} in {where}. {fix}") from None
         return precision, recall, f_score
 
     def identity(self) -> dict[str, object]:
@@ -92,9 +96,9 @@ class BertScore(NeuralMetric, MeanMetric):
         return {"idf": np.log((len(references) + 1) / (documents + 1)).astype(np.float32)}
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        if (key := (self.files, self.layer, self.precision, self.idf, self.floors)) not in batch.shared(_results):
-            batch.shared(_results)[key] = self._match(batch, fitted)
-        return batch.shared(_results)[key].copy()
+        # RadCliQ's part and a BERTScore with its settings share one pass.
+        key = self.files, self.layer, self.precision, self.idf, self.floors
+        return batch.once(key, lambda: self._match(batch, fitted)).copy()
 
     def _match(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         from scorefleet_kernels.neural.matching import match_pairs
@@ -117,16 +121,11 @@ class BertScore(NeuralMetric, MeanMetric):
         return best[:, [2, 0, 1, 3]]
 
 
-def _results(batch: Batch) -> dict[Any, np.ndarray]:
-    """Lets RadCliQ and a BERTScore with its settings share one pass."""
-    return {}
-
-
-def _find_weights(model: str) -> ModelFiles:
-    files = find(model, [*TOKENIZER_FILES, "model*.safetensors*"], "bertscore:model")
+def _find_weights(model: str, option: str) -> ModelFiles:
+    files = find(model, [*TOKENIZER_FILES, "model*.safetensors*"], option)
     if not any("safetensors" in name for name in files.names):
-        files = find(model, [*TOKENIZER_FILES, "pytorch_model*.bin*"], "bertscore:model")
-    return require(files, ["model*.safetensors", "pytorch_model*.bin"], "bertscore:model")
+        files = find(model, [*TOKENIZER_FILES, "pytorch_model*.bin*"], option)
+    return require(files, ["model*.safetensors", "pytorch_model*.bin"], option)
 
 
 class _Reader:

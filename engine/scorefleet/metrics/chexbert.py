@@ -63,8 +63,8 @@ class Chexbert(NeuralMetric):
         require_one_reference(self, corpus)
         return self
 
-    def located(self) -> Self:
-        files = find_file(self.model, "chexbert.pth", "chexbert:model"), find_encoder(self.encoder, "chexbert:encoder")
+    def located(self, option: str = "chexbert:model", encoder_option: str = "chexbert:encoder") -> Self:
+        files = find_file(self.model, "chexbert.pth", option), find_encoder(self.encoder, encoder_option)
         _check(files[0])
         return replace(self, files=files)
 

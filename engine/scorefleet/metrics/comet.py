@@ -75,7 +75,7 @@ class Comet(NeuralMetric, MeanMetric):
             sources = batch.by_pair(batch.sources)
         elif self.source == "empty":
             sources = np.full_like(sources, len(batch.texts))
-            batch = replace(batch, texts=pa.concat_arrays([batch.texts, pa.array([""], TEXT)]), _shared={})
+            batch = batch.with_texts(pa.concat_arrays([batch.texts, pa.array([""], TEXT)]))
         sides = {"src": sources, "ref": batch.references}
         others = [texts for side, texts in sides.items() if side in model.settings.input_segments]
         scores, cut = (_joint if model.settings.joint else _separate)(model, batch, others)

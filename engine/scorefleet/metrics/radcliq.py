@@ -1,6 +1,5 @@
 """RadCliQ-v1 as CXR-Report-Metric computes it (Yu et al., 2023)."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorefleet.columns import texts_of
-from scorefleet.errors import ScorefleetError
+from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Scores
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.bertscore import BertScore
+from scorefleet.metrics.bertscore import BertScore, NoBaseline
 from scorefleet.metrics.chexbert import Chexbert, sembscores
 from scorefleet.metrics.neural.base import NeuralMetric, require_one_reference
 from scorefleet.metrics.neural.files import ModelFiles
@@ -73,19 +72,17 @@ class RadCliQ(NeuralMetric):
 
     def located(self) -> Self:
         graphs = RadGraph(model=self.radgraph, encoder=self.radgraph_encoder, variant="radgraph", definition="rexrank")
+        matches = BertScore(model=self.bertscore, layer=5, rescale=True, idf=self.idf)
+        labels = Chexbert(model=self.chexbert, encoder=self.chexbert_encoder)
         try:
             parts = (
-                graphs.located(),
-                BertScore(model=self.bertscore, layer=5, rescale=True, idf=self.idf).located(),
-                Chexbert(model=self.chexbert, encoder=self.chexbert_encoder).located(),
+                graphs.located("radcliq:radgraph", "radcliq:radgraph_encoder"),
+                matches.located("radcliq:bertscore"),
+                labels.located("radcliq:chexbert", "radcliq:chexbert_encoder"),
             )
-        except ScorefleetError as error:  # A part names its own option, and the user has to set ours.
-            message = re.sub(
-                r"(\w+):(?:model|(encoder))=", lambda m: f"radcliq:{m[1]}{'_encoder' * bool(m[2])}=", str(error)
-            )
-            if "baseline" in message:
-                message = "radcliq:bertscore= must name distilroberta-base, or a copy of it in a folder of that name."
-            raise type(error)(message) from error
+        except NoBaseline:
+            fix = "must name distilroberta-base, or a copy of it in a folder of that name."
+            raise InputError(f"radcliq:bertscore= {fix}") from None
         return replace(self, parts=parts, files=tuple(files for part in parts for files in part.files))
 
     def with_files(self, moved: dict[ModelFiles, ModelFiles]) -> Self:
@@ -106,12 +103,8 @@ class RadCliQ(NeuralMetric):
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         radgraph, bertscore, chexbert = (replace(part, precision=self.precision) for part in self.parts)
-        # A copy of a batch has the same shared work. That holds for BERTScore's only if no text changes.
-        third = replace(batch, advance=lambda share: batch.advance(share / 3))
-        spaced = _single_spaced(batch.texts)
-        matched = bertscore.compute(
-            third if spaced == batch.texts else replace(third, texts=spaced, _shared={}), fitted
-        )
+        third = replace(batch, advance=lambda share: batch.advance(share / 3))  # It has the same shared work.
+        matched = bertscore.compute(third.with_texts(_single_spaced(batch.texts)), fitted)
         labelled = chexbert.compute(third, {})
         parts = np.column_stack([radgraph.compute(third, {})[:, 0], matched[:, 0], sembscores(labelled), bleu_2(batch)])
         return np.column_stack([combine(parts), parts, np.maximum(matched[:, -1], labelled[:, -1])])

@@ -53,7 +53,7 @@ class RadGraph(NeuralMetric, MeanMetric):
         require_one_reference(self, corpus)
         return self
 
-    def located(self) -> Self:
+    def located(self, option: str = "radgraph:model", encoder_option: str = "radgraph:encoder") -> Self:
         from scorefleet.metrics.neural.checkpoints import refusing
         from scorefleet.metrics.neural.radgraph_model import dataset_of, describe
 
@@ -61,13 +61,13 @@ class RadGraph(NeuralMetric, MeanMetric):
         if model in get_args(Variant):
             model, variant = _REPOSITORY, model  # type: ignore[assignment]
         usual: Variant = "radgraph" if self.definition == "rexrank" else "radgraph-xl"
-        files = _find(model, variant or usual)
+        files = _find(model, variant or usual, option)
         # A local archive says which variant it is by the name that its labels are under.
         held = [name.removesuffix("__ner_labels").replace("None", "radgraph") for name in describe(files).labels]
         variant = variant or next((name for name in (usual, *get_args(Variant)) if name in held), usual)
         with refusing(files):
             dataset_of(files, variant)
-        encoder = find_encoder(self.encoder or describe(files).encoder, "radgraph:encoder")
+        encoder = find_encoder(self.encoder or describe(files).encoder, encoder_option)
         return replace(self, variant=variant, files=(files, encoder))
 
     def graphs(self, batch: Batch) -> Encodings:
@@ -108,10 +108,10 @@ class RadGraph(NeuralMetric, MeanMetric):
         return scores
 
 
-def _find(model: str, variant: str) -> ModelFiles:
+def _find(model: str, variant: str, option: str) -> ModelFiles:
     if (Path(model).expanduser() / "weights.th").exists():
-        return require(find(model, _UNPACKED, "radgraph:model"), ["config.json"], "radgraph:model")
-    return find_file(model, f"{variant}.tar.gz", "radgraph:model")
+        return require(find(model, _UNPACKED, option), ["config.json"], option)
+    return find_file(model, f"{variant}.tar.gz", option)
 
 
 def _graphs(batch: Batch, model: "RadGraphModel", variant: str) -> Encodings:

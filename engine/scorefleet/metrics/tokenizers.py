@@ -9,10 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, arrow_of, lowercased, texts_of
-from scorefleet.errors import InputError
+from scorefleet.columns import arrow_of, lowercased, texts_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics import nltk_words
+from scorefleet.metrics import nltk_words, sacrebleu_words
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.scripts import LETTERS, UNSPACED, characters_in, require_spaces
@@ -43,25 +42,16 @@ _NATIVE: dict[str, Callable[[], splitters.Splitter]] = {
     "space": lambda: splitters.single_spaces,
     "ascii": splitters.alphanumeric,
     "unicode": _any_script,
+    "char": splitters.each_character,
     "chrf": splitters.chrf_words,
 }
-
-
-@cache
-def _from_sacrebleu(name: str) -> Callable[[str], str]:
-    from sacrebleu import BLEU
-
-    try:
-        return BLEU(tokenize=name).tokenizer
-    except (ImportError, RuntimeError, OSError) as error:
-        raise InputError(f"sacrebleu cannot start its {name} tokeniser: {' '.join(str(error).split())}") from None
 
 
 def check_installed(tokenizer: str) -> None:
     if tokenizer == "nltk":
         nltk_words.load()
     elif tokenizer not in _NATIVE:
-        _from_sacrebleu(tokenizer)
+        sacrebleu_words.load(tokenizer)
 
 
 def download_tokenizer(tokenizer: str | None) -> None:
@@ -92,11 +82,9 @@ def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[
         column = lowercased(column)
     if tokenizer == "nltk":
         return nltk_words.tokenise_as_nltk(column)
-    if tokenizer == "13a":
-        column = _without_markup(column)
-    elif tokenizer not in _NATIVE:
-        column = pa.array([_from_sacrebleu(tokenizer)(text.rstrip()) for text in column.to_pylist()], TEXT)
-    return tokenise(texts_of(column), _NATIVE.get(tokenizer, splitters.whitespace)())
+    if tokenizer not in _NATIVE:
+        return sacrebleu_words.tokenise_as_sacrebleu(column, tokenizer)
+    return tokenise(texts_of(_without_markup(column) if tokenizer == "13a" else column), _NATIVE[tokenizer]())
 
 
 def words(batch: Batch, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:

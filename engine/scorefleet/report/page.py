@@ -27,10 +27,8 @@ def render_page(run: RunDir, baseline: str | None, group: str | None, by: str | 
     primary = next(iter(scores))
     ranked = sorted(scores[primary], key=lambda record: record["rank"])
     with charts.drawing():
-        pictures, findings = (
-            {label: charts.score_chart(records) for label, records in scores.items()},
-            _findings(manifest),
-        )
+        pictures = {label: charts.score_chart(records) for label, records in scores.items()}
+        findings = _findings(manifest)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -76,7 +74,7 @@ def _signatures(manifest: Manifest) -> dict[str, list[str]]:
 
 def _worst_rows(run: RunDir, manifest: Manifest, system: str, label: str, count: int) -> list[dict[str, Any]]:
     entry, metric = manifest.systems[system], comparable(manifest, label, [system])[system]
-    corpus, values = reload(system, entry.inputs), run.rows(entry, metric)[label].to_numpy()
+    corpus, values = reload(system, entry.inputs), run.tables.rows(entry, metric)[label].to_numpy()
     return [
         {
             "id": row + 1 if corpus.ids is None else corpus.ids[row].as_py(),

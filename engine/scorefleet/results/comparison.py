@@ -4,38 +4,24 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from scorefleet.columns import mask_of
 from scorefleet.errors import InputError
-from scorefleet.inputs.arrays import blank
-from scorefleet.inputs.names import kind_of, matching
-from scorefleet.inputs.reload import reference_column, reload
 from scorefleet.metrics.job import labelled
 from scorefleet.results import buckets
-from scorefleet.results.manifest import Manifest, MetricEntry
+from scorefleet.results.manifest import MetricEntry
 from scorefleet.results.ranking import comparable, direction
-from scorefleet.results.rereading import row_statistics, without_deleted
+from scorefleet.results.rereading import without_deleted
 from scorefleet.results.result import Record
 from scorefleet.results.run_dir import RunDir
 from scorefleet.results.significance import could_be_best, p_values
+from scorefleet.results.slices import Sums, stored_sums, sums_from_rows
 
 ROUNDS = 10
-MOST_SLICES, _LONGEST_SLICE_NAME = 100, 40
 _FEW_BUCKETS = 30
 
 log = logging.getLogger(__name__)
-
-
-class _Sums(NamedTuple):
-    """The rows in each bucket, and by metric and system the sums of their statistics."""
-
-    rows: np.ndarray
-    statistics: dict[tuple[str, str], np.ndarray]
 
 
 def compare(
@@ -67,9 +53,9 @@ def compare(
         )
     needed = {(metric.signature, name): metric for metrics in chosen.values() for name, metric in metrics.items()}
     slices = (
-        _from_rows(run, manifest, needed, baseline, group, by)
+        sums_from_rows(run, manifest, needed, baseline, group, by)
         if group or by
-        else {None: _stored(run, manifest, needed)}
+        else {None: stored_sums(run, manifest, needed)}
     )
     if few := [sums for sums in slices.values() if np.count_nonzero(sums.rows) < _FEW_BUCKETS]:
         where = f"{len(few)} of the slices have" if by else "There are"
@@ -81,54 +67,7 @@ def compare(
     ]
 
 
-def _stored(run: RunDir, manifest: Manifest, needed: dict[tuple[str, str], MetricEntry]) -> _Sums:
-    found = {key: run.bucket_sums(manifest.systems[key[1]], metric) for key, metric in needed.items()}
-    return _Sums(next(iter(found.values()))[0], {key: sums for key, (_, sums) in found.items()})
-
-
-def _from_rows(
-    run: RunDir,
-    manifest: Manifest,
-    needed: dict[tuple[str, str], MetricEntry],
-    baseline: str,
-    group: str | None,
-    by: str | None,
-) -> dict[str | None, _Sums]:
-    entry = manifest.systems[baseline]
-    texts = [entry.inputs.get("options", {}).get(f"{role}_column") for role in ("reference", "prediction", "source")]
-    if by and (kind_of(by) not in (None, "id", "split", "source") or any(matching([by], name) for name in texts)):
-        raise InputError(f"{by} holds the texts themselves, and --by shows its values. Name a column such as the site.")
-    groups, ids = reference_column(entry.inputs, group) if group else None, reload(baseline, entry.inputs).ids
-    if groups is not None and (unknown := blank(groups)).any():
-        raise InputError(f"Row {unknown.argmax() + 1} of the references has no {group}. Give every row one.")
-    members = {None: np.arange(entry.rows)} | (_slices(reference_column(entry.inputs, by), by) if by else {})
-    assigned = {
-        name: buckets.assign_groups(groups.take(rows)) if groups else buckets.assign(len(rows), ids and ids.take(rows))
-        for name, rows in members.items()
-    }
-    slices = {name: _Sums(np.bincount(numbers).astype(np.float64), {}) for name, numbers in assigned.items()}
-    by_system = defaultdict(list)
-    for (_, system), metric in needed.items():
-        by_system[system].append(metric)
-    for system, metrics in by_system.items():
-        corpus = reload(system, manifest.systems[system].inputs)
-        for metric in metrics:
-            statistics = row_statistics(run, corpus, metric)
-            for name, rows in members.items():
-                slices[name].statistics[metric.signature, system] = buckets.sum_by(assigned[name], statistics[rows])
-    return slices
-
-
-def _slices(column: pa.Array, name: str) -> dict[str | None, np.ndarray]:
-    values = column.unique()
-    # The values are shown, so a column of reports must not pass for one of sites.
-    if len(values) > MOST_SLICES or pc.max(pc.utf8_length(values)).as_py() > _LONGEST_SLICE_NAME:
-        limits = f"at most {MOST_SLICES} values of up to {_LONGEST_SLICE_NAME} characters"
-        raise InputError(f"--by takes a column of {limits}, and {name} is not one. Add a coarser column.")
-    return {value: np.flatnonzero(mask_of(pc.equal(column, value))) for value in sorted(values.to_pylist())}
-
-
-def _compared(sums: _Sums, chosen: dict[str, dict[str, MetricEntry]], baseline: str) -> list[Record]:
+def _compared(sums: Sums, chosen: dict[str, dict[str, MetricEntry]], baseline: str) -> list[Record]:
     """The first line of every matrix of scores is the rows themselves, and the rest are resamples."""
     metrics = {(m.signature, name): m for each in chosen.values() for name, m in each.items()}
     kinds = {key: metric.metric() for key, metric in metrics.items()}

@@ -1,6 +1,5 @@
 """A folder on any of pyarrow's file systems, whose files a reader sees whole or not at all."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,21 +11,15 @@ from filelock import FileLock
 from pyarrow import fs
 
 from scorefleet.columns import digest
-from scorefleet.errors import InputError
 from scorefleet.files import replacing
-from scorefleet.inputs.files import PathName, address_of
+from scorefleet.inputs.paths import PathName, reach, shown_path
 
 
 class Folder:
     def __init__(self, location: PathName) -> None:
-        name = os.fspath(location)
-        self.name = address_of(name).partition("?")[0] if "://" in name else name
-        try:
-            found = fs.FileSystem.from_uri(name) if "://" in name else (fs.LocalFileSystem(), address_of(name))
-        except (OSError, ValueError, pa.ArrowException):
-            raise InputError(f"Cannot reach {self.name}. Check the URL's scheme, and the access to it.") from None
-        self.filesystem, self.root = found[0], found[1].rstrip("/")
-        self.local = Path(found[1]) if isinstance(self.filesystem, fs.LocalFileSystem) else None
+        self.name, (self.filesystem, path) = shown_path(location), reach(location)
+        self.root = path.rstrip("/")
+        self.local = Path(path) if isinstance(self.filesystem, fs.LocalFileSystem) else None
 
     def __str__(self) -> str:
         return self.name

@@ -3,23 +3,22 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scorefleet.columns import digest, matrix_column, matrix_of
+from scorefleet.columns import digest
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.inputs.files import PathName
+from scorefleet.inputs.paths import PathName
 from scorefleet.results.folder import Folder, safe_path
 from scorefleet.results.manifest import FORMAT, Manifest, MetricEntry, SystemEntry, references_digest
 from scorefleet.results.result import SUMMARY, Result
 from scorefleet.results.steps import order
 from scorefleet.results.store import Store
+from scorefleet.results.tables import Tables
 
 
 class RunDir:
@@ -27,7 +26,7 @@ class RunDir:
 
     def __init__(self, location: PathName) -> None:
         self.folder = Folder(location)
-        self.store = Store(self.folder)
+        self.store, self.tables = Store(self.folder), Tables(self.folder)
 
     def manifest(self) -> Manifest:
         try:
@@ -87,7 +86,7 @@ class RunDir:
                 pq.write_table(pa.Table.from_pylist(manifest.records(), SUMMARY), file)
             self._write_manifest(manifest)
 
-    def write(self, result: Result, swept: dict[str, list[Any]] | None = None) -> None:
+    def write(self, result: Result, swept: dict[str, list[Any]] | None = None) -> Manifest:
         references = references_digest(result.corpus)
         with self.updating() as manifest:
             for system, texts in result.corpus.systems.items():
@@ -102,88 +101,18 @@ class RunDir:
                     metrics=[MetricEntry.of(result, number, system) for number in range(len(result.jobs))],
                     swept=swept[system] if swept else None,
                 )
-                self._write_tables(result, system, entry, earlier if earlier and earlier.texts == entry.texts else None)
+                self.tables.write(result, system, entry, earlier if earlier and earlier.texts == entry.texts else None)
                 manifest.systems[system] = entry
                 manifest.broken.pop(system, None)
             manifest.current = [job.signature for job in result.jobs] if swept else []
+        return manifest
 
-    def _write_tables(self, result: Result, system: str, entry: SystemEntry, earlier: SystemEntry | None) -> None:
-        """`earlier` is of the same texts, so its metrics stay unless a new one has taken the names of their scores."""
-        sums = {"rows": result.bucket_rows}
-        sums |= {job.signature: matrix_column(result.bucket_sums(n, system)) for n, job in enumerate(result.jobs)}
-        taken = {label for metric in entry.metrics for label in metric.scores}
-        kept: dict[str, pa.ChunkedArray] = {}
-        for old in earlier.metrics if earlier else []:
-            for new in (metric for metric in entry.metrics if metric.signature == old.signature):
-                new.pairs_per_second = new.pairs_per_second or old.pairs_per_second
-            if earlier and old.signature not in sums and taken.isdisjoint(old.scores):
-                try:
-                    rows, bucket_sums = self.rows(earlier, old), self.bucket_sums(earlier, old)[1]
-                except InputError:
-                    continue
-                kept |= dict(zip(rows.column_names, rows.columns, strict=True))
-                sums[old.signature] = matrix_column(bucket_sums)
-                entry.metrics.append(old)
-                entry.counts = earlier.counts | entry.counts
-
-        def row_blocks() -> Iterator[pa.Table]:
-            done = 0
-            for block in result.row_blocks(system):
-                for name, column in kept.items():
-                    block = block.append_column(name, column.slice(done, len(block)))
-                done += len(block)
-                yield block
-
-        self._write_table("rows", entry, row_blocks())
-        self._write_table("buckets", entry, iter([pa.table(sums)]))
-
-    def has_tables(self, entry: SystemEntry) -> bool:
-        """Whether their footers are sound. An object store's are trusted: it takes a file whole or not at all."""
-        try:
-            for kind in ("rows", "buckets") if self.folder.local else ():
-                self._read_table(kind, entry, entry.metrics[0], [])
-        except InputError:
-            return False
-        return True
-
-    def has_summary(self) -> bool:
+    def has_summary_of(self, manifest: Manifest) -> bool:
         try:
             with self.folder.open("summary.parquet") as file:
-                return pq.ParquetFile(file).read().to_pylist() == self.manifest().records()
+                return pq.ParquetFile(file).read().to_pylist() == manifest.records()
         except (OSError, ValueError, pa.ArrowException):
             return False
-
-    def rows(self, entry: SystemEntry, metric: MetricEntry) -> pa.Table:
-        return self._read_table("rows", entry, metric, [column.label for column in metric.columns])
-
-    def bucket_sums(self, entry: SystemEntry, metric: MetricEntry) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in each bucket, and the sums of their statistics."""
-        table = self._read_table("buckets", entry, metric, None)
-        return np.from_dlpack(table["rows"].combine_chunks()), matrix_of(table[metric.signature])
-
-    def _read_table(self, kind: str, entry: SystemEntry, metric: MetricEntry, columns: list[str] | None) -> pa.Table:
-        try:
-            with self.folder.open(f"{kind}/{entry.file}") as source:
-                file = pq.ParquetFile(source, page_checksum_verification=True)
-                # A run that was stopped may have replaced the table and not yet the manifest.
-                texts, *signatures = json.loads(file.schema_arrow.metadata[b"scorefleet"])
-                if texts == entry.texts and metric.signature in signatures:
-                    return file.read(columns)
-        except (OSError, KeyError, TypeError, ValueError, pa.ArrowException):
-            pass
-        fix = "Delete it and run the command that scored it again: stored results are reused."
-        raise InputError(f"{self.folder}/{kind}/{entry.file} is missing, damaged or half replaced. {fix}")
-
-    def _write_table(self, kind: str, entry: SystemEntry, blocks: Iterator[pa.Table]) -> None:
-        first, stamp = next(blocks), json.dumps([entry.texts, *(metric.signature for metric in entry.metrics)])
-        labels = [field.name for field in first.schema if field.type == pa.string() and field.name != "id"]
-        options = {"use_dictionary": labels, "write_statistics": False, "write_page_checksum": True}
-        with (
-            self.folder.writing(f"{kind}/{entry.file}") as file,
-            pq.ParquetWriter(file, first.schema.with_metadata({"scorefleet": stamp}), **options) as writer,
-        ):
-            for block in chain([first], blocks):
-                writer.write_table(block)
 
     def _write_manifest(self, manifest: Manifest) -> None:
         with self.folder.writing("manifest.json") as file:

@@ -2,6 +2,8 @@
 
 import re
 
+from scorefleet.inputs.paths import by_numbers
+
 _STEP = r"(?P<number>\d{1,3}(?:_\d{3})+(?!\d)|\d+)(?P<thousands>k(?![a-z]))?"
 _EPOCH = r"(?<![a-z])ep(?:ochs?)?[-_=. ]?"
 # The first that matches decides, so `epoch=2-step=500` is step 500.
@@ -28,4 +30,4 @@ def run_and_step(system: str) -> tuple[str, float | None]:
 
 def order(system: str) -> tuple[bool, str, float, str]:
     run, step = run_and_step(system)
-    return step is None, re.sub(r"\d+", lambda number: number[0].zfill(20), run), step or 0, system
+    return step is None, by_numbers(run), step or 0, system

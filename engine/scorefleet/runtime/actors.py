@@ -89,13 +89,8 @@ class Actors(Executor):
         # Neural actors claim no core, or the lexical ones could leave them none.
         if device == "cuda" or (device == "auto" and any(gpus)):
             return sum(gpus), self._options.gpus, device, {"num_cpus": 0, "num_gpus": 1, "max_concurrency": GPU_THREADS}
-        count = sum(map(bool, cores))
-        return (
-            count,
-            count or 1,
-            "cpu" if device == "auto" else device,
-            {"num_cpus": 0, "scheduling_strategy": "SPREAD"},
-        )
+        count, one_a_node = sum(map(bool, cores)), {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
+        return count, count or 1, "cpu" if device == "auto" else device, one_a_node
 
     def _ready(self, neural: bool, backlog: int) -> list[_Actor]:
         """The actors that can take work, after growing the pool for `backlog` tasks."""

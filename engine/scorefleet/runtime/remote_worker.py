@@ -1,6 +1,5 @@
 """What a worker needs when it is on another machine: to say what it is, and to be given the models' files."""
 
-import os
 import shutil
 import socket
 from dataclasses import replace
@@ -16,7 +15,7 @@ from scorefleet.errors import ScorefleetError
 from scorefleet.files import cache_folder
 from scorefleet.metrics.neural.base import NeuralMetric
 from scorefleet.metrics.neural.files import ModelFiles
-from scorefleet.runtime.worker import Outcome, Work, Worker
+from scorefleet.runtime.worker import Outcome, Work, Worker, cores
 
 
 @cache
@@ -45,9 +44,7 @@ class RemoteWorker(Worker):
             import torch
 
             # Ray gives an actor one thread, and this one has the node's cores to itself once lexical work is done.
-            torch.set_num_threads(
-                len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            )
+            torch.set_num_threads(cores())
 
     def greet(self) -> Greeting:
         return Greeting(socket.gethostname(), build(), self.device_type())

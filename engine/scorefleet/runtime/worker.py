@@ -1,5 +1,6 @@
 """The worker. The same class runs in threads of the calling process and as a Ray actor."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,6 +24,10 @@ np.empty(31 << 20, np.uint8)
 
 
 Work = list[tuple[Metric, Fitted]]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Outcome(NamedTuple):

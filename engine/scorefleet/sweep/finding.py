@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pyarrow import fs
 
 from scorefleet.errors import InputError
-from scorefleet.inputs.files import address_of, is_data_file, strip_suffixes
+from scorefleet.inputs.paths import address_of, is_data_file, parse_name
 from scorefleet.results.folder import Folder
 from scorefleet.results.steps import order
 from scorefleet.sweep.listing import State, is_hidden, list_files
@@ -92,7 +92,7 @@ def _named(files: dict[str, Checkpoint], known: Mapping[str, Checkpoint]) -> dic
     for whole, file in files.items():
         if address_of(file.location) in holders:
             continue
-        name, outer = strip_suffixes(whole), list(PurePosixPath(address_of(file.location).partition("?")[0]).parts)
+        name, outer = parse_name(whole).stem, list(PurePosixPath(address_of(file.location).partition("?")[0]).parts)
         del outer[-len(PurePosixPath(whole).parts) :]
         if name in named:  # Two files that differ in their suffix alone.
             name = whole

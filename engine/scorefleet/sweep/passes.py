@@ -13,11 +13,11 @@ from scorefleet.api import Scorer
 from scorefleet.columns import digest
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.inputs.files import address_of
 from scorefleet.inputs.load import References, add_systems, load_references
 from scorefleet.inputs.options import Location, ReadOptions
+from scorefleet.inputs.paths import address_of
 from scorefleet.results.formats import counts_line, printable
-from scorefleet.results.manifest import references_digest
+from scorefleet.results.manifest import Manifest, references_digest
 from scorefleet.results.run_dir import RunDir
 from scorefleet.sweep.finding import Checkpoint, find_checkpoints
 from scorefleet.sweep.listing import open_for_writing, state_of
@@ -41,32 +41,32 @@ class Sweep:
         self._passed_over: set[str] = set()
         self.present: dict[str, Checkpoint] = {}
         """The checkpoints that the last pass found."""
+        self.manifest = Manifest()
+        """As the last pass left it."""
 
     def step(self) -> list[str]:
         """Returns the checkpoints that it scored or found broken."""
-        manifest, settings = self._run.manifest(), self._settings()
+        manifest = self.manifest = self._run.manifest()
+        settings = self._settings()
         known = {name: Checkpoint(e.path or "", e.swept[1] if e.swept else []) for name, e in manifest.systems.items()}
         self.present, passed_over = find_checkpoints(self._pattern, [*self._inputs, self._run.folder.name], known)
         if unsaid := [printable(name) for name in passed_over if name not in self._passed_over]:
             more = f" and {len(unsaid) - 5} more" * (len(unsaid) > 5)
             log.info("Not taken for predictions: %s%s. A glob can choose any file.", ", ".join(unsaid[:5]), more)
         self._passed_over = set(passed_over)
-        swept = {name: entry.swept for name, entry in manifest.systems.items() if self._run.has_tables(entry)}
+        swept = {name: entry.swept for name, entry in manifest.systems.items() if self._run.tables.are_sound(entry)}
         swept |= {name: mark["swept"] for name, mark in manifest.broken.items()}
         due = [name for name in self.present if swept.get(name) != self._swept(name, settings)]
         done, signatures = self._score(due, settings)
         if signatures:
             # A model on the hub, or the device, may have changed since the others were scored.
-            systems = self._run.manifest().systems
-            others = [
-                name for name in self.present if name in systems and name not in due and name not in manifest.broken
-            ]
-            done += self._score(
-                [n for n in others if signatures - {m.signature for m in systems[n].metrics}], settings
-            )[0]
-        if (gone := manifest.broken.keys() - self.present.keys()) or not self._run.has_summary():
-            with self._run.updating() as manifest:
-                manifest.broken = {name: mark for name, mark in manifest.broken.items() if name not in gone}
+            systems, passed = self.manifest.systems, {*due, *manifest.broken}
+            others = [name for name in self.present if name in systems and name not in passed]
+            unlike = [name for name in others if signatures - {metric.signature for metric in systems[name].metrics}]
+            done += self._score(unlike, settings)[0]
+        if (gone := manifest.broken.keys() - self.present.keys()) or not self._run.has_summary_of(self.manifest):
+            with self._run.updating() as self.manifest:
+                self.manifest.broken = {name: mark for name, mark in self.manifest.broken.items() if name not in gone}
         return done
 
     def _swept(self, name: str, settings: str) -> list[Any]:
@@ -92,7 +92,7 @@ class Sweep:
         signatures: set[str] = set()
         for corpus in self._grouped(self._read(names, settings, done)):
             result = self._scorer.score_corpus(corpus, self._run)
-            self._run.write(result, {name: self._swept(name, settings) for name in corpus.systems})
+            self.manifest = self._run.write(result, {name: self._swept(name, settings) for name in corpus.systems})
             for name in corpus.systems:
                 log.info("%s", counts_line(name, len(corpus), result.counts(name)))
             done += corpus.systems
@@ -125,8 +125,8 @@ class Sweep:
                 yield corpus
             else:
                 broken.append(name)
-                with self._run.updating() as manifest:
-                    manifest.broken[name] = {"error": error, "swept": self._swept(name, settings)}
+                with self._run.updating() as self.manifest:
+                    self.manifest.broken[name] = {"error": error, "swept": self._swept(name, settings)}
 
     def _grouped(self, corpora: Iterator[Corpus]) -> Iterator[Corpus]:
         limit = _GROUP_BYTES[any(request.metric.neural for request in self._scorer.requests)]

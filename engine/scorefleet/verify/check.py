@@ -86,7 +86,7 @@ def _check(
         return Check(first.name, rows, problem=f"the official package failed with {answer['failed']}.{fix}")
     found = []
     for (system, entry, stored, chosen), expected in zip(scored, answer["columns"], strict=True):
-        ours = run.rows(entry, stored).take(chosen)
+        ours = run.tables.rows(entry, stored).take(chosen)
         for label, score, scale, _ in (column for column in stored.columns if column.score in expected):
             gap, tolerance = _gap(metric, score, ours[label].to_pylist(), expected[score], scale)
             found.append(Check(first.name, rows, gap, tolerance, f"{system}: {label}"))

@@ -142,6 +142,11 @@ def spaces() -> Splitter:
 
 
 @cache
+def each_character() -> Splitter:
+    return by_kinds(kinds_of(ALONE, (SPACES, GAP)))
+
+
+@cache
 def alphanumeric() -> Splitter:
     """Runs of a-z and 0-9."""
     return by_kinds(kinds_of(GAP, ("abcdefghijklmnopqrstuvwxyz0123456789", RUN)))

@@ -27,8 +27,9 @@ from scorefleet_kernels.ragged import bounds_from, owners, ranges, within_budget
 _ENCODER = "_embedder.token_embedder_bert._matched_embedder.transformer_model."
 _BATCHES_A_BLOCK = 3
 
-# A graph is rows of these columns: an entity and one of its relations. -1 fills the relation of one that has none.
-START, WORDS, LABEL, RELATION, TARGET_START, TARGET_WORDS, TARGET_LABEL = range(7)
+# A graph is rows of 7 columns: an entity's first word, number of words and label, then the label of one of its
+# relations, and the same three for that relation's target. -1 fills the last four for an entity without relations.
+_RELATION = 3
 OVERFLOWED = -1
 """The label of the one row that a text gets when the encoder overflowed on it."""
 
@@ -190,16 +191,12 @@ def _rows(graphs: Graphs, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     repeats = np.bincount(source, minlength=len(entities))
     entity = owners(np.maximum(repeats, 1))
     rows = np.full((len(entity), 7), -1, np.int32)
-    rows[:, :RELATION], rows[repeats[entity] > 0, RELATION:] = (
-        entities[entity],
-        np.column_stack([relation, entities[target]]),
-    )
+    rows[:, :_RELATION] = entities[entity]
+    rows[repeats[entity] > 0, _RELATION:] = np.column_stack([relation, entities[target]])
     text = text[entity]
     if not graphs.finite.all():
         spoilt, sound = np.flatnonzero(~graphs.finite), graphs.finite[text]
         at = text[sound].searchsorted(spoilt)
-        rows, text = (
-            np.insert(rows[sound], at, [0, 0, OVERFLOWED, -1, -1, -1, -1], 0),
-            np.insert(text[sound], at, spoilt),
-        )
+        rows = np.insert(rows[sound], at, [0, 0, OVERFLOWED, -1, -1, -1, -1], 0)
+        text = np.insert(text[sound], at, spoilt)
     return rows, np.bincount(text, minlength=len(lengths))
