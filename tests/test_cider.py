@@ -11,7 +11,8 @@ from pycocoevalcap.cider.cider import Cider as Official
 
 import scorefleet
 from lexical_cases import LOOP, REPORT, SEEDED, caption_rows, report_rows, same, scored_in_little_memory
-from scorefleet.columns import TEXT, TEXT_LISTS, digest
+from scorefleet.columns import TEXT, TEXT_LISTS
+from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics import frequencies
 from scorefleet.metrics.batch import Batch

@@ -181,7 +181,7 @@ def test_bars_and_line_breaks_in_a_reference_are_text():
 
 def test_a_missing_package_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pycocoevalcap", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[meteor\]'"):
+    with pytest.raises(InputError, match="pip install pycocoevalcap"):
         ours(["clear"], ["clear"])
 
 

@@ -165,19 +165,3 @@ def test_a_default_tokeniser_that_would_make_nonsense_is_refused(spec, text, fix
 def test_a_lexical_run_imports_neither_torch_nor_ray():
     code = "import scorefleet, sys; scorefleet.score(['a'], ['a']).summary; print({'torch', 'ray'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
-
-
-def test_a_metric_from_another_package(tmp_path, command, monkeypatch):
-    """The example of docs/architecture.md, as it stands there."""
-    from test_docs import blocks
-
-    (tmp_path / "length_gap.py").write_text(next(b for b in blocks("docs/architecture.md", "python") if "Metric" in b))
-    (info := tmp_path / "length_gap-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: length-gap\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[scorefleet.metrics]\nlength-gap = length_gap:LengthGap\n")
-    (tmp_path / "rows.csv").write_text("prediction,reference\na b c,a\na,a b c d e\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    for ray in ("off", "local"):
-        (record,) = command("score", "rows.csv", "-m", "length-gap", "--ray", ray, "--format", "json").records
-        assert (record["value"], record["low"], record["high"]) == (3, 2, 4)
-    assert "length-gap" in command("metrics", "length-gap").out

@@ -16,7 +16,7 @@ from scorefleet.metrics.chexbert import FINDINGS
 from scorefleet.metrics.neural.device import Device
 from scorefleet.metrics.neural.files import find_encoder
 from scorefleet.metrics.neural.radgraph_words import report_words
-from scorefleet.metrics.registry import parse_metric
+from scorefleet.metrics.spec import parse_metric
 from scorefleet.verify import official_neural
 from scorefleet.verify.request import official_options
 from texts import PIECES, corpus, text

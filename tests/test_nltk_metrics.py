@@ -19,7 +19,7 @@ from lexical_cases import LOOP, REPORT, SEEDED, caption_rows, report_rows, same,
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.metrics import nltk_words
-from scorefleet.metrics.registry import parse_metric
+from scorefleet.metrics.spec import parse_metric
 from scorefleet.metrics.tokenizers import tokenise_column
 from scorefleet.metrics.wordnet import TABLE, synonyms
 from texts import PIECES, corpus, text

@@ -175,7 +175,7 @@ def test_every_shipped_preset_loads():
     [
         ("metrics: [bleu", "not valid YAML"),
         ("read: {id_column: 5}\nmetrics: [bleu]", "must be a string"),
-        ("metrics: [{metric: rouge, scores: {rouge-1: rouge-l}}]", "also the name of another score"),
+        ("metrics: [{metric: rouge, scores: {rouge-1: rouge-l}}]", "Two scores are called rouge-1"),
         ("metric: [bleu]", "any of these keys"),
         ("metrics: [bleu]\nclean: [stem]", "any of these steps"),
         ("metrics: [{metric: bleu, scores: {B: blue}}]", "bleu has no score blue"),

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,8 +12,10 @@ from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
 from scorefleet.metrics.base import Metric
-from scorefleet.metrics.job import Request, make_jobs
-from scorefleet.metrics.registry import DEFAULT_METRICS, parse_metric
+from scorefleet.metrics.job import Request, make_jobs, settled
+from scorefleet.metrics.plugins import checked
+from scorefleet.metrics.registry import DEFAULT_METRICS
+from scorefleet.metrics.spec import parse_metric
 from scorefleet.options import RunOptions
 from scorefleet.results.result import Result
 from scorefleet.runtime.choice import make_executor
@@ -57,8 +59,8 @@ class Scorer:
             raise InputError("--set changes a preset's metrics. Without --preset, put the options after -m NAME:.")
         if metrics is None:
             metrics = () if preset else DEFAULT_METRICS
-        specs = [metrics] if isinstance(metrics, str | Metric) else metrics
-        self.requests += [Request(spec if isinstance(spec, Metric) else parse_metric(spec)) for spec in specs]
+        specs = metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
+        self.requests += [Request(parse_metric(spec) if isinstance(spec, str) else checked(spec)) for spec in specs]
         if not self.requests:
             raise InputError("The list of metrics is empty. Name one, or leave the list out for the defaults.")
         self._options, self._remember, self._progress = RunOptions(**options), remember, progress or Progress()
@@ -104,7 +106,7 @@ class Scorer:
 
             cleaned = clean(corpus, self.cleaning)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
-        ready = [request.metric.settle(cleaned) for request in self.requests]
+        ready = [settled(request.metric, cleaned) for request in self.requests]
         if run:
             run.prepare()
         ready = [metric.located() for metric in ready]

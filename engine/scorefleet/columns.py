@@ -1,10 +1,7 @@
-"""Arrow columns as the kernels and the hashes read them. Text is always `large_string`, without nulls."""
-
-from pathlib import Path
+"""Arrow columns as the kernels read them. Text is always `large_string`, without nulls."""
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
 from scorefleet_kernels.lexical.texts import Texts, lower
 
@@ -47,28 +44,6 @@ def mask_of(flags: pa.BooleanArray) -> np.ndarray:
 def lowercased(column: pa.Array) -> pa.Array:
     """As `str.lower`, which Arrow's own function is not."""
     return column_of(lower(texts_of(column)))
-
-
-def digest(*parts: str | np.ndarray | pa.Array) -> str:
-    """A hash of the parts' values, whatever their layout in memory."""
-    state = xxhash.xxh3_128()
-    for part in parts:
-        if isinstance(part, pa.LargeListArray):
-            part = digest(bounds_of(part), part.flatten())
-        elif isinstance(part, pa.Array):
-            part = digest(*texts_of(part))
-        data = np.frombuffer(part.encode(), np.uint8) if isinstance(part, str) else np.ascontiguousarray(part)
-        state.update(data.nbytes.to_bytes(8, "little"))
-        state.update(data.data)
-    return state.hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    state = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            state.update(block)
-    return state.hexdigest()
 
 
 def matrix_column(matrix: np.ndarray) -> pa.FixedSizeListArray:

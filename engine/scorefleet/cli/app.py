@@ -4,9 +4,11 @@ import atexit
 import gc
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
+from scorefleet import __version__
 from scorefleet.cli.compare import compare
 from scorefleet.cli.download import download
 from scorefleet.cli.metrics import metrics
@@ -24,8 +26,16 @@ for command in (score, sweep, compare, report, verify, download, metrics):
 app.add_typer(prepare, name="prepare")
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"scorefleet {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def scorefleet() -> None:
+def scorefleet(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
     """Score generated text against references, with the official packages' numbers."""
 
 

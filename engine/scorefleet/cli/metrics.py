@@ -1,16 +1,31 @@
 """`scorefleet metrics`."""
 
+from dataclasses import MISSING
 from typing import Annotated
 
 import typer
 
-from scorefleet.metrics.registry import accepted, all_metrics, metric_class, written
+from scorefleet.errors import InputError
+from scorefleet.metrics.registry import all_metrics, metric_class
+from scorefleet.metrics.spec import accepted, written
 
 
 def metrics(names: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None) -> None:
     """List the metrics and their options."""
-    for metric in [metric_class(name) for name in names or all_metrics()]:
-        print(f"{metric.name}: {str(metric.__doc__).splitlines()[0]}")
-        for option in metric.option_fields():
-            default = getattr(metric, "default_tokenizer", None) if option.name == "tokenize" else option.default
-            print(f"    {option.name}: {accepted(option)}" + ("" if default is None else f" [{written(default)}]"))
+    for name in names or all_metrics():
+        try:
+            print(_described(name))
+        except InputError as error:
+            if names:
+                raise
+            print(f"{name}: unusable. {error}")
+
+
+def _described(name: str) -> str:
+    metric = metric_class(name)
+    lines = [f"{name}: {str(metric.__doc__).strip().splitlines()[0]}"]
+    for option in metric.option_fields():
+        default = getattr(metric, "default_tokenizer", option.default) if option.name == "tokenize" else option.default
+        shown = "" if default in (None, MISSING) else f" [{written(default)}]"
+        lines.append(f"    {option.name}: {accepted(metric, option)}{shown}")
+    return "\n".join(lines)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from scorefleet.columns import digest
+from scorefleet.hashing import digest
 from scorefleet.inputs.arrays import count_words
 
 

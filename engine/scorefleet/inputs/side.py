@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, digest, mask_of
+from scorefleet.columns import TEXT, mask_of
 from scorefleet.errors import InputError
+from scorefleet.hashing import digest
 from scorefleet.inputs import arrays
 from scorefleet.inputs.cells import Place, is_one_string, labels, single_texts, texts
 from scorefleet.inputs.files import locate

@@ -1,16 +1,21 @@
 """What a metric is: options, statistics that add up over rows, and scores that are functions of their sum."""
 
+import secrets
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import numpy.typing as npt
 
+from scorefleet.hashing import digest, file_digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.batch import Batch
 
 Scores = dict[str, np.ndarray]
-Fitted = dict[str, np.ndarray]
+Fitted = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,18 @@ class Metric(ABC):
     """Whether it runs on the workers that hold models."""
     lower_is_better: ClassVar[tuple[str, ...]] = ()
     """The scores for which that is so."""
+    code: ClassVar[str] = ""
+    """For a class from outside scorefleet, a hash of its source, so that an edit is never served an old result."""
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith("scorefleet."):
+            file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
+            source = file_digest(file) if file.is_file() else secrets.token_hex()  # A notebook has no file.
+            cls.code = digest(cls.code, cls.__qualname__, source)[:16]
+
+    @property
+    def revision(self) -> int | str:
+        return f"{self.version}+{self.code}" if self.code else self.version
 
     @classmethod
     def option_fields(cls) -> list[Field[Any]]:
@@ -34,7 +51,8 @@ class Metric(ABC):
 
     @property
     def options(self) -> dict[str, Any]:
-        return {option.name: getattr(self, option.name) for option in self.option_fields()}
+        values = {option.name: getattr(self, option.name) for option in self.option_fields()}
+        return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
 
     def settle(self, corpus: Corpus) -> Self:
         """This metric with every default filled in. Raises InputError if the texts do not suit it. Loads no model."""
@@ -69,8 +87,8 @@ class Metric(ABC):
         return [self.name]
 
     @abstractmethod
-    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        """[rows, any fixed width] numbers. A row's depend on no other row."""
+    def statistics(self, batch: Batch, fitted: Fitted) -> npt.ArrayLike:
+        """For each row a number, or a fixed number of them. A row's depend on no other row."""
 
     @abstractmethod
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:

@@ -1,9 +1,10 @@
 """The rows that a worker scores at once, each distinct text held once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import pairwise, repeat
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
     from scorefleet.metrics.neural.device import Device
 
 T = TypeVar("T")
+
+
+class Row(NamedTuple):
+    prediction: str
+    references: list[str]
+    source: str | None
 
 
 @dataclass
@@ -54,6 +61,13 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.predictions)
+
+    def rows(self) -> Iterator[Row]:
+        """As strings, for a metric in plain Python."""
+        text, references = self.texts.to_pylist().__getitem__, self.references.tolist()
+        grouped = (list(map(text, references[start:end])) for start, end in pairwise(self.bounds.tolist()))
+        sources = repeat(None) if self.sources is None else map(text, self.sources.tolist())
+        return map(Row, map(text, self.predictions.tolist()), grouped, sources)
 
     def take(self, rows: np.ndarray) -> "Batch":
         counts = np.diff(self.bounds)[rows]

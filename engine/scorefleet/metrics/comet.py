@@ -43,8 +43,6 @@ class Comet(NeuralMetric, MeanMetric):
     def settle(self, corpus: Corpus) -> Self:
         if corpus.sources is not None:
             return replace(self, source=self.source or "column")
-        if self.source == "column":
-            raise InputError("comet:source=column needs sources. Add a source column, or give --source FILE.")
         if self.source is None:
             log.warning("comet: there are no sources, so each reference serves as one. comet:source= pins the choice.")
         return replace(self, source=self.source or "reference")

@@ -1,16 +1,22 @@
 """A metric made ready for one corpus: settled, signed, fitted, and with a name for each of its scores."""
 
+import os
+import pickle
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
-from scorefleet.columns import digest
+import numpy as np
+
 from scorefleet.errors import InputError
+from scorefleet.hashing import digest, file_digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Metric, Scores
-from scorefleet.metrics.registry import written
+from scorefleet.metrics.plugins import discreetly
+from scorefleet.metrics.spec import written
 
 
 class Shown(NamedTuple):
@@ -60,7 +66,8 @@ class Job:
     @cached_property
     def key(self) -> str:
         """All that a stored result depends on, besides its texts."""
-        return digest(definition(self.metric), *(part for item in sorted(self.fitted.items()) for part in item))
+        fitted = (part for name in sorted(self.fitted) for part in (name, _as_numbers(self.fitted[name])))
+        return digest(definition(self.metric), *fitted)
 
     def shown(self, names: Iterable[str]) -> list[Shown]:
         names = list(names)
@@ -76,13 +83,36 @@ class Job:
 
 def definition(metric: Metric) -> str:
     """The metric, its version, its options and its model."""
-    settings = [f"{key}={written(value)}" for key, value in metric.identity().items() if value is not None]
-    return "|".join([metric.name, f"v{metric.version}", *settings])
+    settings = [
+        f"{key}={written(value)}{_content(value) if metric.code else ''}"
+        for key, value in metric.identity().items()
+        if value is not None
+    ]
+    return "|".join([metric.name, f"v{metric.revision}", *settings])
+
+
+def _content(option: object) -> str:
+    """A hash of the file that an option names, if it names one."""
+    is_file = isinstance(option, str) and os.path.isfile(option)  # noqa: PTH113 (It never raises.)
+    return f"@{file_digest(Path(str(option)))[:16]}" if is_file else ""
+
+
+def _as_numbers(fitted: object) -> np.ndarray:
+    plain = isinstance(fitted, np.ndarray) and fitted.dtype.kind in "biuf"
+    return np.asarray(fitted) if plain else np.frombuffer(pickle.dumps(fitted), np.uint8)
 
 
 def _suffix(metric: Metric) -> str:
     chosen = [option.name for option in metric.option_fields() if getattr(metric, option.name) != option.default]
     return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen) if chosen else ""
+
+
+def settled(metric: Metric, corpus: Corpus) -> Metric:
+    with discreetly(metric):
+        metric = metric.settle(corpus)
+    if metric.reads_sources and corpus.sources is None:
+        raise InputError(f"{metric.name} needs sources. Add a source column, or give --source FILE.")
+    return metric
 
 
 def make_jobs(requests: list[Request], ready: list[Metric], corpus: Corpus) -> list[Job]:
@@ -94,11 +124,10 @@ def make_jobs(requests: list[Request], ready: list[Metric], corpus: Corpus) -> l
     for metric, asked in alike.values():
         named, by_name = sum((request.labels for request in asked), ()), not all(r.labels for r in asked)
         suffix = (_suffix(asked[0].metric) or ("" if by_name else ":preset")) if names[metric.name] > 1 else ""
-        jobs.append(Job(metric, corpus, metric.fit(corpus), named, by_name, suffix))
-    if any(job.labels for job in jobs):
+        with discreetly(metric):
+            jobs.append(Job(metric, corpus, dict(metric.fit(corpus)), named, by_name, suffix))
+    if any(job.labels or job.metric.code for job in jobs):
         labels = Counter(shown.label for job in jobs for shown in job.shown(job.metric.score_names))
         if repeated := [label for label, count in labels.items() if count > 1]:
-            raise InputError(
-                f"The preset's label {repeated[0]} is also the name of another score. Choose another label."
-            )
+            raise InputError(f"Two scores are called {repeated[0]}. Give one of them another name or label.")
     return jobs

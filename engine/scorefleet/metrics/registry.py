@@ -1,11 +1,8 @@
-"""The table of metric names, and the reading of `NAME:key=value,key=value`."""
+"""The table of metric names."""
 
 import difflib
-import re
-from dataclasses import Field
 from pkgutil import resolve_name
-from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Any, Literal, Union, get_args, get_origin
+from typing import TYPE_CHECKING
 
 from scorefleet.errors import InputError
 
@@ -45,7 +42,11 @@ def metric_class(name: str) -> "type[Metric]":
         close = difflib.get_close_matches(name.lower(), all_metrics(), 1)
         guess = f" Did you mean {close[0]}?" if close else ""
         raise InputError(f"There is no metric {name!r}.{guess} The metrics are {', '.join(all_metrics())}.")
-    return resolve_name(place)
+    if name in METRICS:
+        return resolve_name(place)
+    from scorefleet.metrics.plugins import load_class
+
+    return load_class(name, place)
 
 
 def all_metrics() -> dict[str, str]:
@@ -55,61 +56,3 @@ def all_metrics() -> dict[str, str]:
     return METRICS | {
         entry.name: entry.value for entry in entry_points(group="scorefleet.metrics") if entry.name not in METRICS
     }
-
-
-def parse_metric(spec: str) -> "Metric":
-    metric, options = parse_options(spec)
-    return metric(**options)
-
-
-def parse_options(spec: str) -> "tuple[type[Metric], dict[str, Any]]":
-    name, _, rest = spec.strip().partition(":")
-    metric = metric_class(name)
-    known, options = {option.name: option for option in metric.option_fields()}, {}
-    # A comma starts an option only before `key=`, so that a path may hold one.
-    for item in re.split(r",(?=\s*[\w-]+=)", rest) if rest else []:
-        key, equals, text = (part.strip() for part in item.partition("="))
-        key = key.replace("-", "_")
-        if key not in known:
-            raise InputError(f"{name} has no option {key!r}. Its options are: {', '.join(known) or 'none'}.")
-        if key in options:
-            raise InputError(f"{name} is given {key} twice. Give it once.")
-        try:
-            options[key] = _value(known[key], text if equals else "")
-        except ValueError:
-            raise InputError(f"{name}: write {key}=VALUE, with {accepted(known[key])}, not {text!r}.") from None
-    return metric, options
-
-
-def _type_of(option: Field[Any]) -> Any:
-    """An option's type, less the None that stands for its default."""
-    if get_origin(option.type) in (Union, UnionType):
-        return next(kind for kind in get_args(option.type) if kind is not NoneType)
-    return option.type
-
-
-def _value(option: Field[Any], text: str) -> Any:
-    kind = _type_of(option)
-    if kind is bool:
-        return bool(["false", "true"].index(text.lower()))
-    if get_origin(kind) is Literal:
-        return get_args(kind)[[str(choice) for choice in get_args(kind)].index(text)]
-    value = kind(text)
-    low, high = option.metadata.get("limits", (value, value))
-    if not text or not low <= value <= high:
-        raise ValueError(text)
-    return value
-
-
-def accepted(option: Field[Any]) -> str:
-    """What an option takes, in words."""
-    kind = _type_of(option)
-    if get_origin(kind) is Literal:
-        return "one of " + ", ".join(map(str, get_args(kind)))
-    words = {bool: "true or false", int: "a whole number", float: "a number", str: "a name or a path"}[kind]
-    return words + (" from {} to {}".format(*option.metadata["limits"]) if "limits" in option.metadata else "")
-
-
-def written(value: object) -> str:
-    """An option's value as a user would write it."""
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -13,7 +13,7 @@ import yaml
 from scorefleet.errors import InputError
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.metrics.job import Request, Shown
-from scorefleet.metrics.registry import parse_metric, parse_options
+from scorefleet.metrics.spec import parse_metric, parse_options
 from scorefleet.presets.cleaning import STEPS
 
 
@@ -38,10 +38,11 @@ def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Pr
             (files(__package__) / f"{name}.yaml" if name in names() else Path(name)).read_bytes()
         )
     except OSError:
-        raise InputError(f"There is no preset {name!r}. Give one of {', '.join(names())}, or a YAML file.") from None
+        fix = f"Give one of {', '.join(names())}, or the path of a YAML file."
+        raise InputError(f"There is no preset {name!r}, and no such file can be read. {fix}") from None
     except yaml.YAMLError as error:
         line = f", line {mark.line + 1}," if (mark := getattr(error, "problem_mark", None)) else ""
-        raise InputError(f"{name}{line} is not valid YAML. See docs/presets.md for an example.") from None
+        raise InputError(f"{name}{line} is not valid YAML.") from None
     try:
         preset = _checked(described)
     except InputError as error:

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, digest
+from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
+from scorefleet.hashing import digest
 from scorefleet.inputs.arrays import lists_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.tokenizers import check_installed, tokenise_column

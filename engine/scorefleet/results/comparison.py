@@ -9,8 +9,9 @@ import numpy as np
 
 from scorefleet.errors import InputError
 from scorefleet.metrics.job import labelled
+from scorefleet.metrics.registry import METRICS, all_metrics
 from scorefleet.results import buckets
-from scorefleet.results.manifest import MetricEntry
+from scorefleet.results.manifest import Manifest, MetricEntry
 from scorefleet.results.ranking import comparable, direction
 from scorefleet.results.rereading import without_deleted
 from scorefleet.results.result import Record
@@ -39,9 +40,7 @@ def compare(
     own = [shown for metric in manifest.systems[baseline].metrics for shown in metric.shown]
     if unknown := [label for label in labels if label not in {shown.label for shown in own}]:
         raise InputError(f"{baseline} has no score {unknown[0]}. It has {', '.join(shown.label for shown in own)}.")
-    chosen = {
-        label: comparable(manifest, label, [baseline]) for label in labels or [s.label for s in own if s.headline]
-    }
+    chosen = {label: comparable(manifest, label, [baseline]) for label in labels or _headlines(manifest, baseline)}
     for name in manifest.systems:
         if lacking := [label for label, metrics in chosen.items() if name not in metrics]:
             log.warning(
@@ -65,6 +64,16 @@ def compare(
         for name, sums in slices.items()
         for record in _compared(sums, chosen, baseline)
     ]
+
+
+def _headlines(manifest: Manifest, system: str) -> list[str]:
+    """Less those of a metric that is not installed, since resampling needs its formula."""
+    metrics = manifest.systems[system].metrics
+    absent = [metric.name for metric in metrics if metric.name not in METRICS and metric.name not in all_metrics()]
+    if 0 < len(absent) < len(metrics):
+        log.warning("Left out, since no installed package has these metrics: %s.", ", ".join(absent))
+        metrics = [metric for metric in metrics if metric.name not in absent]
+    return [shown.label for metric in metrics for shown in metric.shown if shown.headline]
 
 
 def _compared(sums: Sums, chosen: dict[str, dict[str, MetricEntry]], baseline: str) -> list[Record]:

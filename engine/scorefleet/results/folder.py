@@ -10,8 +10,8 @@ import pyarrow as pa
 from filelock import FileLock
 from pyarrow import fs
 
-from scorefleet.columns import digest
 from scorefleet.files import replacing
+from scorefleet.hashing import digest
 from scorefleet.inputs.paths import PathName, reach, shown_path
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scorefleet.columns import digest
+from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Shown

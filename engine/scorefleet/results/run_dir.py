@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scorefleet.columns import digest
 from scorefleet.errors import InputError
+from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.paths import PathName
 from scorefleet.results.folder import Folder, safe_path

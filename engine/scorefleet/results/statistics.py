@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from scorefleet.errors import ScorefleetError
 from scorefleet.inputs.spill import allocate
 
 
@@ -17,6 +18,8 @@ class Statistics:
         if (job, system) not in self._matrices:
             # Column by column, as sums and score formulas read it.
             self._matrices[job, system] = allocate((statistics.shape[1], self._rows), np.float64).T
+        if statistics.shape[1] != self._matrices[job, system].shape[1]:
+            raise ScorefleetError("A metric gave more numbers for some rows than for others. Give all rows as many.")
         self._matrices[job, system][rows.start : rows.stop] = statistics
 
     def of(self, job: int, system: str) -> np.ndarray:

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import digest, matrix_column, matrix_of
+from scorefleet.columns import matrix_column, matrix_of
+from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.results.folder import Folder
 

@@ -13,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from scorefleet.errors import ScorefleetError
+from scorefleet.metrics.job import definition
 from scorefleet.metrics.neural.files import ModelFiles
 from scorefleet.options import RunOptions
 from scorefleet.runtime.executor import Executor, WorkerLost
@@ -126,7 +127,7 @@ class Actors(Executor):
         return greetings[0].device_type
 
     def share(self, work: Work) -> Any:
-        return self._ray.put(work)
+        return self._ray.put([(metric, fitted, definition(metric)) for metric, fitted in work])
 
     def offer(
         self, task: Task, backlog: int, work: Any, table: Callable[[], pa.Table], advance: Callable[[float], None]

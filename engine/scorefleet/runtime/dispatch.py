@@ -103,7 +103,9 @@ class Dispatch:
         for number, table, times in zip(task.jobs, *outcome, strict=True):
             job, matrix = self._jobs[number], matrix_of(table["statistics"])
             if not np.isfinite(matrix).all():
-                raise ScorefleetError(f"{job.metric.name} gave a value that is not finite in {self._named(task)}.")
+                place, row = divmod(int(np.isfinite(matrix).all(1).argmin()), len(task.rows))
+                where = f"row {task.rows[row] + 1} of {task.systems[place]}"
+                raise ScorefleetError(f"{job.metric.name} gave a value that is not finite for {where}.")
             self._statistics.timed(number, task.pairs, *times)
             for system, block in zip(task.systems, matrix.reshape(len(task.systems), len(task.rows), -1), strict=True):
                 self._statistics.put(number, system, task.rows, block)

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from scorefleet.columns import digest, file_digest
 from scorefleet.errors import ScorefleetError
 from scorefleet.files import cache_folder
+from scorefleet.hashing import digest, file_digest
+from scorefleet.metrics.base import Fitted, Metric
+from scorefleet.metrics.job import definition
 from scorefleet.metrics.neural.base import NeuralMetric
 from scorefleet.metrics.neural.files import ModelFiles
-from scorefleet.runtime.worker import Outcome, Work, Worker, cores
+from scorefleet.runtime.worker import Outcome, Worker, cores
 
 
 @cache
@@ -49,17 +51,13 @@ class RemoteWorker(Worker):
     def greet(self) -> Greeting:
         return Greeting(socket.gethostname(), build(), self.device_type())
 
-    def score(self, work: Work, table: pa.Table) -> Outcome:
-        here = [
-            (
-                metric.with_files({files: _here(files) for files in metric.files})
-                if isinstance(metric, NeuralMetric)
-                else metric,
-                fitted,
-            )
-            for metric, fitted in work
-        ]
-        return self.run(here, table)
+    def score(self, work: list[tuple[Metric, Fitted, str]], table: pa.Table) -> Outcome:
+        """Each metric comes with its definition on the driver. Its code and its tables are this machine's own."""
+        for metric, _, expected in work:
+            if (found := definition(metric)) != expected:
+                both = f"{socket.gethostname()} has {found}, and the driver {expected}"
+                raise ScorefleetError(f"{both}. Give every node the same code and files for {metric.name}.")
+        return self.run([(_with_files_here(metric), fitted) for metric, fitted, _ in work], table)
 
     def lacks(self, files: ModelFiles) -> bool:
         return not files.is_here() and not _copy_of(files).is_here()
@@ -90,6 +88,12 @@ def _copy_of(files: ModelFiles) -> ModelFiles:
 
 def _inbox(files: ModelFiles, sender: str) -> Path:
     return _copy_of(files).folder.with_suffix(f".{sender}")
+
+
+def _with_files_here(metric: Metric) -> Metric:
+    if not isinstance(metric, NeuralMetric):
+        return metric
+    return metric.with_files({files: _here(files) for files in metric.files})
 
 
 def _here(files: ModelFiles) -> ModelFiles:

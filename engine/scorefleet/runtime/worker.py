@@ -11,6 +11,7 @@ import pyarrow as pa
 from scorefleet.columns import matrix_column
 from scorefleet.metrics.base import Fitted, Metric
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.plugins import statistics_of
 
 if TYPE_CHECKING:
     from scorefleet.metrics.neural.device import Device
@@ -57,6 +58,6 @@ class Worker:
         batch.device, batch.advance = self._device, lambda share: advance(share / len(work))
         outcome = Outcome([], [])
         for metric, fitted in work:
-            outcome.statistics.append(pa.table({"statistics": matrix_column(metric.statistics(batch, fitted))}))
+            outcome.statistics.append(pa.table({"statistics": matrix_column(statistics_of(metric, batch, fitted))}))
             outcome.times.append((began, began := time.time()))
         return outcome

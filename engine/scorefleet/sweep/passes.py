@@ -10,8 +10,8 @@ from typing import Any
 
 from scorefleet import __version__
 from scorefleet.api import Scorer
-from scorefleet.columns import digest
 from scorefleet.errors import InputError
+from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import References, add_systems, load_references
 from scorefleet.inputs.options import Location, ReadOptions
@@ -75,7 +75,7 @@ class Sweep:
     def _settings(self) -> str:
         """All that decides the scores, besides the checkpoint's own file, as far as is known without reading any."""
         requests = [
-            (request.metric.name, request.metric.version, request.metric.options, request.labels)
+            (request.metric.name, request.metric.revision, request.metric.options, request.labels)
             for request in self._scorer.requests
         ]
         models = [

@@ -5,9 +5,9 @@ from collections import defaultdict
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
-from scorefleet.columns import digest
 from scorefleet.errors import InputError
 from scorefleet.files import replacing
+from scorefleet.hashing import digest
 from scorefleet.results.folder import safe_path
 from scorefleet.results.manifest import Manifest
 from scorefleet.results.steps import run_and_step

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import subprocess
 from collections import defaultdict
 from pathlib import Path
@@ -27,6 +28,9 @@ _NEURAL_TOLERANCES = {
 _DECIDED = ("chexbert", "radgraph", "radcliq-radgraph")
 
 
+log = logging.getLogger(__name__)
+
+
 class Check(NamedTuple):
     metric: str
     rows: int
@@ -43,10 +47,12 @@ class Check(NamedTuple):
 def check_run(run: RunDir, rows: int, python: str, seed: int) -> list[Check]:
     """One check for each metric, over all the systems that have it."""
     scored, samples, fitted_on = defaultdict(list), defaultdict(list), {}
+    others: set[str] = set()
     for system, entry in without_deleted(run.scored()).systems.items():
         corpus = reload(system, entry.inputs)
         chosen = np.sort(np.random.default_rng(seed).choice(entry.rows, min(rows, entry.rows), replace=False))
-        for metric in entry.metrics:
+        others |= {metric.name for metric in entry.metrics} - set(METRICS)
+        for metric in (metric for metric in entry.metrics if metric.name in METRICS):
             texts = scored_texts(corpus, metric)
             sides = texts.systems[system], texts.references, texts.sources
             samples[metric.signature].append(
@@ -55,6 +61,10 @@ def check_run(run: RunDir, rows: int, python: str, seed: int) -> list[Check]:
             scored[metric.signature].append((system, entry, metric, chosen))
             if metric.name == "cider" or metric.options.get("idf"):
                 fitted_on[metric.signature] = texts.references
+    if not scored:
+        raise InputError(f"There is no official package for {', '.join(sorted(others))}, so nothing can be checked.")
+    if others:
+        log.warning("Not checked, for having no official package: %s.", ", ".join(sorted(others)))
     return [_check(run, scored[signed], samples[signed], fitted_on.get(signed), python) for signed in scored]
 
 
@@ -66,10 +76,6 @@ def _check(
     python: str,
 ) -> Check:
     first, rows = scored[0][2], sum(len(chosen) for *_, chosen in scored)
-    if first.name not in METRICS:
-        return Check(
-            first.name, rows, problem="it is not one of scorefleet's own metrics, and has no official package."
-        )
     with contextlib.chdir(first.directory if Path(first.directory).is_dir() else "."):
         metric = first.metric().located()
     if not first.signature.startswith(definition(metric) + "|"):

@@ -2,16 +2,15 @@
 
 import logging
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from filelock import FileLock
 
-from scorefleet.columns import digest, file_digest
 from scorefleet.errors import InputError
 from scorefleet.files import cache_folder, replacing
+from scorefleet.hashing import digest, file_digest
 from scorefleet.metrics.meteor15.tables import Arrays, Sources, compiled
 
 FORMAT = 1
@@ -20,7 +19,6 @@ FORMAT = 1
 log = logging.getLogger(__name__)
 
 
-@cache
 def sources_digest(sources: Sources) -> str:
     return digest(*map(file_digest, sources))[:16]
 

@@ -33,7 +33,7 @@ def installed() -> Sources:
             return sources
     raise InputError(
         "coco-meteor reads METEOR 1.5's tables from pycocoevalcap, and they are not installed. "
-        "In scorefleet's folder, run: pip install '.[meteor]'. Java is not needed."
+        "Install scorefleet's `meteor` extra, or run: pip install pycocoevalcap==1.2. Java is not needed."
     )
 
 

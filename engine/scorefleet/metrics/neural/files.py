@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from scorefleet.columns import digest, file_digest
 from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.hashing import digest, file_digest
 
 TOKENIZER_FILES = (
     "config.json",
@@ -34,7 +34,7 @@ class ModelFiles:
 
     @classmethod
     def of(cls, name: str, folder: Path, names: Sequence[str]) -> "ModelFiles":
-        return cls(digest(*(_content_digest(folder / file) for file in names)), name, folder, tuple(names))
+        return cls(digest(*(file_digest(folder / file) for file in names)), name, folder, tuple(names))
 
     @property
     def signed(self) -> str:
@@ -50,16 +50,6 @@ class ModelFiles:
             return self == self.of(self.name, self.folder, self.names)
         except OSError:
             return False
-
-
-def _content_digest(path: Path) -> str:
-    status = path.stat()
-    return _remembered_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@cache
-def _remembered_digest(path: Path, *status: int) -> str:
-    return file_digest(path)
 
 
 def find(model: str, patterns: Sequence[str], option: str) -> ModelFiles:
