@@ -12,20 +12,21 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.measure import Record
+from benchmarks.workloads import DATA
 
 # Each suite, and whether it is held to one core.
 SUITES = {
     "lexical": True,
     "inputs": True,
     "commands": False,
-    "paths": False,
+    "routes": False,
     "sweeps": False,
     "scale": False,
     "neural": False,
     "neural_jobs": False,
+    "neural_routes": False,
 }
 LARGEST_DROP = 0.15
-DATA = os.environ.get("SCOREFLEET_TEST_DATA")
 
 
 class Settings(argparse.Namespace):

@@ -1,6 +1,7 @@
 """Whole commands, small jobs, reading and cleaning."""
 
 import tempfile
+from itertools import cycle
 from pathlib import Path
 
 import pyarrow.csv
@@ -8,8 +9,8 @@ import pyarrow.json
 import pyarrow.parquet
 
 import scorefleet
-from benchmarks.measure import Record, command, median_command, median_seconds, timed
-from benchmarks.workloads import reports, table, write
+from benchmarks.measure import Record, median_command, median_seconds, timed
+from benchmarks.workloads import prepared, reports, table, write
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.presets.cleaning import clean
@@ -34,7 +35,8 @@ def run(settings):
 
         yield Record("--help", median_command("--help")[0], "s", at_most=0.3)
         with scorefleet.Scorer(["bleu", "rouge"]) as scorer:
-            seconds = median_seconds(lambda: scorer.score(predictions[:64], references[:64])["bleu"], 201)
+            calls = ((predictions[n : n + 64], references[n : n + 64]) for n in cycle(range(0, settings.rows - 63, 64)))
+            seconds = median_seconds(lambda: scorer.score(*next(calls))["bleu"], 201)
         yield Record("a warm Scorer, BLEU and ROUGE, 64 pairs", 1000 * seconds, "ms", at_most=1)
 
         ours, theirs = files("txt", 600)
@@ -60,17 +62,3 @@ def run(settings):
                 cleaning, _ = timed(lambda: clean(corpus, scorer.cleaning))
                 both, _ = timed(lambda: scorer.score_corpus(corpus))
             yield Record(f"cleaning for {preset}", cleaning, "s", at_most=round(both - cleaning, 2))
-
-
-def prepared(folder, references):
-    """The references as `prepare iu-rr` writes them. One more study serves as the training split."""
-    ids, texts = list(map(str, range(len(references) + 1))), [*references, " ".join(references[:300])]
-    write(
-        pyarrow.table({"uid": ids, "findings": texts, "impression": ["No change. Stable. Clear."] * len(ids)}),
-        folder / "a.csv",
-    )
-    views = {"uid": ids * 2, "filename": ids * 2, "projection": ["Frontal"] * len(ids) + ["Lateral"] * len(ids)}
-    write(pyarrow.table(views), folder / "b.csv")
-    (folder / "ids").write_text("\n".join(ids[:-1]))
-    command("prepare", "iu-rr", folder / "a.csv", folder / "b.csv", "--test-ids", folder / "ids", "-o", folder)
-    return folder / "test.parquet"

@@ -1,75 +1,60 @@
-"""Every lexical metric beside its peers on one core: at other sizes, and on text that nothing was tuned on."""
+"""Every lexical metric in a warm Scorer, beside its peers on one core: small calls, and text that is not reports.
 
-import pyarrow as pa
+Intervals are left out here, since no peer makes them.
+"""
+
+import statistics
 
 import scorefleet
-from benchmarks.lexical import metrics_of, whole
-from benchmarks.measure import Record, median_seconds, rate_within, timed
+from benchmarks import other_texts
+from benchmarks.lexical import metrics_of
+from benchmarks.measure import Record, first_sight, rate_within, timed
 from benchmarks.peers import PEERS
-from benchmarks.workloads import numbered, odd_inputs, reports
+from benchmarks.workloads import reports
 
-# What suits Chinese, for ours and for the peers. No other metric has a peer that reads it.
-CHINESE = {"bleu": ("bleu:tokenize=zh", {"tokenize": "zh"}), "chrf": ("chrf", {})}
+# What suits Chinese, for ours and for sacrebleu. No other metric has a peer that reads it.
+CHINESE = {
+    "bleu": ("bleu:tokenize=zh", {"tokenize": "zh"}),
+    "chrf": ("chrf", {}),
+    "ter": ("ter:normalized=true,asian_support=true", {"normalized": True, "asian_support": True}),
+}
 
 
 def run(settings):
-    references, (predictions,) = reports(160000)
-
-    def many():
-        sides = [pa.array(side) for side in (predictions, references)]
-        return [pa.concat_arrays([numbered(side, n * len(side)) for n in range(10)]) for side in sides]
-
-    cases = {f"{rows} rows": lambda rows=rows: (predictions[:rows], references[:rows]) for rows in (64, 600)}
-    cases = {name: make() for name, make in (cases | odd_inputs() | {"1,600,000 rows": many}).items()}
-    for spec in metrics_of(settings):
-        rates = {
-            name: _our_rate(_for(name, spec)[0], *sides, settings) for name, sides in cases.items() if _for(name, spec)
-        }
-        for peer_name, start in PEERS[spec].items():
-            with start() as usual:
-                for name, rate in rates.items():
-                    sides = [side[:20000].to_pylist() if isinstance(side, pa.Array) else side for side in cases[name]]
-                    if not (options := _for(name, spec)[1]):
-                        peer_rate = _peer_rate(usual, *sides, settings)
-                    elif peer_name == "sacrebleu":
-                        with start(**options) as special:
-                            peer_rate = _peer_rate(special, *sides, settings)
-                    else:
-                        continue
-                    yield Record(f"{spec}, {name}", rate, peer=peer_name, peer_value=peer_rate, at_least=1)
+    references, (predictions,) = reports(40000)
+    cases = {f"{rows} reports a call": (_call_rate, predictions, references, rows) for rows in (64, 600)}
+    cases |= {name: (_rate, *sides) for name, sides in (other_texts.public() | other_texts.made_up()).items()}
+    for metric in metrics_of(settings):
+        for name, (rate_of, *sides) in cases.items():
+            if "Chinese" in name and metric not in CHINESE:
+                continue
+            spec, options = CHINESE[metric] if "Chinese" in name else (metric, {})
+            with scorefleet.Scorer(spec) as scorer:
+                rate = rate_of(lambda ours, theirs: scorer.score(ours, theirs).scores, settings, *sides)
+            for peer_name, start in list(PEERS[metric].items())[: 1 if options else None]:
+                with start(**options) as peer:
+                    peer_rate = rate_of(peer, settings, *sides)
+                yield Record(f"{spec}, {name}", rate, peer=peer_name, peer_value=peer_rate, at_least=1)
 
 
-def _for(name, spec):
-    return CHINESE.get(spec) if "Chinese" in name else (spec, {})
+def _call_rate(score, settings, predictions, references, rows):
+    """As a training loop calls it: other rows each time."""
+    score(predictions[-rows // 8 :], references[-rows // 8 :])
+    taken = []
+    for start in range(0, len(predictions) - 2 * rows, rows):
+        if sum(taken) < settings.seconds / 20:
+            sides = predictions[start : start + rows], references[start : start + rows]
+            taken.append(timed(lambda: score(*sides))[0])
+    return rows / statistics.median(taken)
 
 
-def _warm_rate(work, rows, settings):
-    """For small calls, as a training loop repeats them."""
-    work()
-    return rows / median_seconds(work, min(201, 1 + int(settings.seconds / 20 / timed(work)[0])))
-
-
-def _is_small(predictions):
-    return len(predictions) in (64, 600) and len(predictions[0]) < 5000
-
-
-def _our_rate(spec, predictions, references, settings):
-    if _is_small(predictions):  # Without intervals, which no peer makes.
-        with scorefleet.Scorer(spec) as scorer:
-            return _warm_rate(lambda: scorer.score(predictions, references).scores, len(predictions), settings)
-    columns = pa.array(predictions), pa.array(references)
-    return rate_within(
-        lambda part: whole(*(column[part] for column in columns), spec), len(predictions), settings.seconds / 4, 2
-    )[0]
-
-
-def _peer_rate(peer, predictions, references, settings):
-    peer(["A warm start."], ["A warm one."])
-    seconds, _ = timed(lambda: peer(predictions[-1:], references[-1:]))
-    if seconds > settings.seconds / 10:
+def _rate(score, settings, predictions, references):
+    """On all the rows, or on as many as a tenth of `--seconds` allows."""
+    score(["A warm start, ça."], ["A warm one."])
+    if (seconds := timed(lambda: score(predictions[-1:], references[-1:]))[0]) > settings.seconds / 10:
         return 1 / seconds
-    if _is_small(predictions) and seconds < 1e-4:  # A slower peer gains nothing from repeats but its own caches.
-        return _warm_rate(lambda: peer(predictions, references), len(predictions), settings)
-    return rate_within(
-        lambda part: peer(predictions[part], references[part]), len(predictions), settings.seconds / 20, 2
-    )[0]
+    _, part, _ = rate_within(
+        lambda part: score(predictions[part], references[part]), len(predictions), settings.seconds / 10, 2
+    )
+    sides = predictions[part], references[part]
+    return part.stop / first_sight(lambda: score(*sides), settings.seconds / 20)

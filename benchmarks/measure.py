@@ -1,14 +1,19 @@
 """Timing, and the records that it makes."""
 
+import gc
 import os
 import re
 import select
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+
+_CACHE = type(lru_cache(len))
 
 
 @dataclass
@@ -62,6 +67,32 @@ def median_seconds(work, repeats=3):
     return sorted(timed(work)[0] for _ in range(repeats))[repeats // 2]
 
 
+def first_sight(work, seconds):
+    """The median time of `work` in about `seconds` of repeats.
+
+    Before each, bounded caches are emptied, ours and the peers' alike, so that nothing remembers a word or a text.
+    """
+    caches = [each for each in gc.get_objects() if type(each) is _CACHE and each.cache_parameters()["maxsize"]]
+    taken = []
+    while not taken or (sum(taken) < seconds and len(taken) < 21):
+        for cache in caches:
+            cache.cache_clear()
+        taken.append(timed(work)[0])
+    return statistics.median(taken)
+
+
+def _megabytes(field, process="self"):
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(found[1]) / 1000 if found else 0
+
+
+def with_peak(work):
+    """The seconds that `work` takes, and how far it raises this process's resident memory, in MB."""
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = _megabytes("VmRSS")
+    return timed(work)[0], _megabytes("VmHWM") - before
+
+
 def rate_within(work, rows, seconds, first=8):
     """Times `work(slice)` on about `seconds` of rows. Returns rows a second, the slice and the result.
 
@@ -86,8 +117,7 @@ def command(*arguments, module=("-m", "scorefleet"), **variables):
         process = subprocess.Popen(line, stdout=out, stderr=err, env=os.environ | variables)
         ended = os.pidfd_open(process.pid)
         while not select.select([ended], [], [], 0.02)[0]:
-            found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-            peak = max(peak, int(found[1]) / 1000 if found else 0)
+            peak = max(peak, _megabytes("RssAnon", process.pid))
         seconds = time.perf_counter() - began
         os.close(ended)
         out.seek(0), err.seek(0)

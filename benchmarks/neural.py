@@ -41,8 +41,7 @@ def run(settings):
             gc.collect()
 
 
-def _official_rate(result, predictions, references, settings, **changes):
-    metric = result.jobs[0].metric
+def official_rate(metric, predictions, references, settings, **changes):
     official = getattr(official_neural, metric.name)(official_options(metric) | changes, [])
     rows = [[text] for text in references]
     first = 256 if torch.cuda.is_available() and metric.name in ("bertscore", "comet") else 8
@@ -54,7 +53,7 @@ def _official_rate(result, predictions, references, settings, **changes):
 def _on_cpu(name, spec, predictions, references, settings):
     with scorefleet.Scorer(spec, ray="off") as scorer:
         result = scorer.score(predictions[-8:], references[-8:])
-        peer, part, _ = _official_rate(result, predictions, references, settings)
+        peer, part, _ = official_rate(result.jobs[0].metric, predictions, references, settings)
         seconds, _ = timed(lambda: scorer.score(pa.array(predictions[part]), pa.array(references[part])).summary)
     yield Record(
         f"{name}, CPU", part.stop / seconds, peer=PEERS[result.jobs[0].metric.name], peer_value=peer, at_least=1.2
@@ -75,10 +74,10 @@ def _on_gpu(name, spec, predictions, references, settings):
     )
 
     peer_name = PEERS[result.jobs[0].metric.name]
-    peer, part, expected = _official_rate(result, predictions, references, settings)
+    peer, part, expected = official_rate(result.jobs[0].metric, predictions, references, settings)
     yield Record(f"{name}, GPU, ratio", rows / seconds, peer=peer_name, peer_value=peer, at_least=ratio)
     if name == "comet":
-        peer, _, _ = _official_rate(result, predictions, references, settings, half=True, batch_size=128)
+        peer, _, _ = official_rate(result.jobs[0].metric, predictions, references, settings, half=True, batch_size=128)
         yield Record("comet, GPU, tuned peer", rows / seconds, peer="fp16 batches of 128", peer_value=peer, at_least=5)
     if row_gap:
         gaps = np.array([result.rows[score].to_numpy()[part] - values for score, values in expected.items()])

@@ -5,8 +5,10 @@ the same number of texts in each row.
 """
 
 import importlib
+import sys
 import warnings
 from contextlib import contextmanager
+from pathlib import Path
 
 
 def _lists(references):
@@ -116,3 +118,10 @@ PEERS = {
     "nltk-meteor": {"nltk": nltk("meteor")},
     "coco-meteor": {"METEOR 1.5": coco("meteor", "Meteor")},
 }
+
+
+if __name__ == "__main__":  # As a user's own script would score two text files: PREDICTIONS REFERENCES [METRIC PEER]...
+    sides = [Path(name).read_text().splitlines() for name in sys.argv[1:3]]
+    for metric, name in zip(sys.argv[3::2], sys.argv[4::2], strict=True):
+        with PEERS[metric][name]() as score:
+            score(*sides)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import scorefleet
 from benchmarks.measure import Record, command, median_seconds, timed
 from benchmarks.stand_in_workers import Sleep
-from benchmarks.workloads import numbered, reports
+from benchmarks.workloads import many, numbered, reports
 from scorefleet.inputs.load import load_corpus
 from scorefleet.results.run_dir import RunDir
 from scorefleet.results.store import LEXICAL_SHARD_ROWS
@@ -26,10 +26,7 @@ def run(settings):
     sides = {"prediction": pa.array(predictions), "reference": pa.array(references)}
     if settings.wants("million"):
         yield from _millions(sides)
-    columns = [
-        pa.concat_arrays([numbered(side, n * BLOCK).cast(pa.large_string()) for n in range(10)])
-        for side in sides.values()
-    ]
+    columns = [many(side, 10 * BLOCK) for side in (predictions, references)]
     if settings.wants("threads"):
         rates = {}
         for ray in ("off", "local"):
@@ -99,11 +96,8 @@ def _driver(columns):
             with scorefleet.Scorer([Sleep(SLEEPER_RATE)], ray=address, workers=WORKERS) as scorer:
                 for _ in range(4):  # Until every worker has started.
                     scorer.score(systems, theirs)
-                many = [
-                    pa.concat_arrays([numbered(side.cast(pa.string()), n * rows).cast(side.type) for n in range(8)])
-                    for side in (ours, theirs)
-                ]
-                corpus = load_corpus(*many, None, scorer.read_options())
+                sides = (many(side[:BLOCK].cast(pa.string()), 8 * rows) for side in (ours, theirs))
+                corpus = load_corpus(*sides, None, scorer.read_options())
                 seconds, _ = timed(lambda: scorer.score_corpus(corpus, RunDir(f"{folder}/run")))
                 yield Record(
                     "64 sleeping workers, busy", 100 * 8 * rows / seconds / (WORKERS * SLEEPER_RATE), "%", at_least=90

@@ -1,4 +1,4 @@
-"""Text to time. No text occurs twice, so that skipping duplicates flatters nothing."""
+"""Reports to time, and their files. No text occurs twice, so that skipping duplicates flatters nothing."""
 
 import csv
 import gzip
@@ -17,9 +17,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from pyarrow import feather
 
+from benchmarks.measure import command
+
 DATA = os.environ.get("SCOREFLEET_TEST_DATA")
 
-_WORDS = """
+WORDS = """
 the is no are of and normal or pleural heart there lungs size acute in effusion pneumothorax within limits clear focal
 cardiopulmonary consolidation pulmonary right left with mediastinal silhouette disease airspace abnormality stable
 spine thoracic changes degenerative mild lung cardiomediastinal unremarkable evidence contour structures chest without
@@ -33,7 +35,7 @@ suspicious apex catheter sternotomy emphysema hyperexpanded diaphragm blunting a
 def _made_up_reports() -> list[list[str]]:
     """Reports with the lengths and word frequencies of real ones, and no meaning."""
     rng = random.Random(0)
-    words = _WORDS + [rng.choice(["sub", "para", "non", "re"]) + rng.choice(_WORDS) for _ in range(1500)]
+    words = WORDS + [rng.choice(["sub", "para", "non", "re"]) + rng.choice(WORDS) for _ in range(1500)]
     weights = list(accumulate(1 / (rank + 3) ** 1.25 for rank in range(len(words))))
 
     def sentence() -> str:
@@ -97,45 +99,21 @@ def numbered(texts, start):
     return pc.binary_join_element_wise(texts, numbers, " n")
 
 
-def _zipf_pairs(rows, words, length, gap, references=1):
-    """Texts of words with Zipf's frequencies. A row's texts are edits of one text."""
-    rng, weights = random.Random(0), list(accumulate(1 / (rank + 2) for rank in range(len(words))))
-
-    def row():
-        base = rng.choices(words, cum_weights=weights, k=rng.randint(length // 2, 3 * length // 2))
-        for _ in range(1 + references):
-            others = rng.choices(words, cum_weights=weights, k=len(base))
-            yield gap.join(
-                a if rng.random() < 0.75 else b for a, b in zip(base, others, strict=True) if rng.random() < 0.95
-            )
-
-    made = [list(row()) for _ in range(rows)]
-    return [texts[0] for texts in made], [texts[1:] if references > 1 else texts[1] for texts in made]
+def many(texts, rows):
+    """`rows` distinct texts, from as few as there are."""
+    if rows <= len(texts := pa.array(texts)):
+        return texts[:rows]
+    starts = range(0, rows, len(texts))
+    return pa.concat_arrays([numbered(texts, start).cast(pa.large_string()) for start in starts])[:rows]
 
 
-def odd_inputs():
-    """Predictions and references that nothing was tuned on, each made when it is called."""
-    rng = random.Random(1)
-    latin = [
-        "".join(rng.choices("eeeennniisrratdhulcgmobwfkzäöüß", k=rng.randint(2, 4 + n.bit_length())))
-        for n in range(30000)
-    ]
-    latin = [word.capitalize() + "," * (n % 9 == 0) if n % 3 == 0 else word for n, word in enumerate(latin)]
-    han = [chr(0x4E00 + n) if n % 40 else "，" for n in range(4000)]
-
-    def looping():
-        references, _ = reports(64)
-        return [f"{text.partition('.')[0][:20]} {n} . " * 2000 for n, text in enumerate(references)], references
-
-    def repeated():
-        references, (predictions,) = reports(40000)
-        return predictions[:4] * 10000, references
-
-    return {
-        "short German-like sentences": lambda: _zipf_pairs(40000, latin, 16, " "),
-        "Chinese-like sentences": lambda: _zipf_pairs(20000, han, 35, ""),
-        "four-reference captions": lambda: _zipf_pairs(20000, _WORDS, 11, " ", references=4),
-        "2,000-word documents": lambda: _zipf_pairs(200, latin, 2000, " "),
-        "looping outputs": looping,
-        "repeated predictions": repeated,
-    }
+def prepared(folder, references):
+    """The references as `prepare iu-rr` writes them. One more study serves as the training split."""
+    ids, texts = list(map(str, range(len(references) + 1))), [*references, " ".join(references[:300])]
+    studies = {"uid": ids, "findings": texts, "impression": ["No change. Stable. Clear."] * len(ids)}
+    write(pa.table(studies), folder / "a.csv")
+    views = {"uid": ids * 2, "filename": ids * 2, "projection": ["Frontal"] * len(ids) + ["Lateral"] * len(ids)}
+    write(pa.table(views), folder / "b.csv")
+    (folder / "ids").write_text("\n".join(ids[:-1]))
+    command("prepare", "iu-rr", folder / "a.csv", folder / "b.csv", "--test-ids", folder / "ids", "-o", folder)
+    return folder / "test.parquet"

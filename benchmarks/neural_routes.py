@@ -1,0 +1,62 @@
+"""Each neural metric and preset by every route, loading included, beside its official packages and their loading.
+
+On a GPU a job has all the rows. On a CPU it has those that the official packages score in about `--seconds`.
+"""
+
+import tempfile
+from pathlib import Path
+
+import torch
+
+import scorefleet
+from benchmarks.lexical import NLTK_TOKENS
+from benchmarks.measure import Record, command, rate_within
+from benchmarks.neural import official_rate
+from benchmarks.peers import PEERS
+from benchmarks.stand_ins import StandIns
+from benchmarks.workloads import DATA, reports, table, write
+from scorefleet.verify.request import official_options
+
+PRESETS = {"rexgradient": ["cometkiwi", "bertscore", "chexbert", "radgraph"], "rexrank": ["radcliq"]}
+METRICS = ["bertscore", "comet", "cometkiwi", "chexbert", "radgraph"]
+API = "import scorefleet, sys; scorefleet.score(*sys.argv[1:3], **{!r}).summary"
+
+
+def run(settings):
+    references, (predictions,) = reports(settings.rows)
+    jobs = {name: [name] for name in METRICS} | PRESETS
+    costs = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder, stand_ins = Path(name), StandIns(settings.stand_ins or name, "full")
+        for job, parts in jobs.items():
+            if not settings.wants(job) or (job == "rexgradient" and not DATA):  # It needs nltk's own data.
+                continue
+            specs = [getattr(stand_ins, part)() + ",source=reference" * ("comet" in part) for part in parts]
+            chosen = specs + [NLTK_TOKENS] * (job == "rexgradient")
+            costs |= {spec: _cost(spec, predictions, references, settings) for spec in chosen if spec not in costs}
+            loading, a_pair = map(sum, zip(*map(costs.get, chosen), strict=True))
+            rows = settings.rows if torch.cuda.is_available() else max(8, int(settings.seconds / a_pair))
+            ours = write(table("prediction", predictions[:rows]), folder / "p.parquet")
+            theirs = write(table("reference", references[:rows]), folder / "r.parquet")
+            if job in PRESETS:
+                flags, options = ["--preset", job, *(f"--set={s}" for s in specs)], {"preset": job, "changes": specs}
+            else:
+                flags, options = ["-m", *specs], {"metrics": specs}
+            line = "score", ours, "-r", theirs, *flags
+            for route, (seconds, peak, _) in {
+                "API": command(ours, theirs, module=("-c", API.format(options))),
+                "command": command(*line),
+                "command on Ray": command(*line, "--ray", "local"),
+            }.items():
+                peer = "official packages", rows / (loading + rows * a_pair)
+                yield Record(f"{job}, {route}, loading included", rows / seconds, "pairs/s", *peer, peak_mb=peak)
+
+
+def _cost(spec, predictions, references, settings):
+    """The official package's seconds to start in a process of its own, and for a pair."""
+    if spec == NLTK_TOKENS:
+        with PEERS[spec]["nltk"]() as peer:
+            return 0, 1 / rate_within(lambda part: peer(predictions[part], references[part]), settings.rows, 2)[0]
+    metric = scorefleet.score(predictions[:1], references[:1], spec, ray="off").jobs[0].metric
+    start = f"from scorefleet.verify.official_neural import *; {metric.name}({official_options(metric)!r}, [])"
+    return command(module=("-c", start))[0], 1 / official_rate(metric, predictions, references, settings)[0]

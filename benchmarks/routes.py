@@ -1,0 +1,92 @@
+"""Each lexical metric and preset by every route, at four sizes and on all cores. The default metrics from each format.
+
+A job's peers are its metrics' official packages one after another, and likewise the fastest package for each. A small
+command is set beside a script that calls them. Otherwise their start-up and reading are left out, and ours are not.
+"""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from benchmarks.lexical import metrics_of, whole
+from benchmarks.measure import Record, command, first_sight, median_command, rate_within, with_peak
+from benchmarks.peers import PEERS
+from benchmarks.workloads import many, prepared, reports, table, write
+
+DEFAULT = "default metrics"
+PRESETS = {
+    "r2gen": ["coco-bleu", "coco-meteor", "coco-rouge", "cider"],
+    "iu-rr": ["nltk-bleu", "coco-meteor", "rouge", "coco-rouge"],
+}
+FORMATS = ["arrow", "csv", "jsonl", "json", "txt"]
+SMALL = 64, 600
+
+
+def run(settings):
+    references, (predictions,) = reports(settings.rows)
+    bundles = {DEFAULT: ["bleu", "rouge", "chrf"]} | PRESETS
+    jobs = {job: bundles[job] for job in filter(settings.wants, bundles)}
+    jobs |= {metric: [metric] for metric in metrics_of(settings)}
+
+    @cache
+    def peer_rate(metric, name):
+        with PEERS[metric][name]() as peer:
+            return rate_within(lambda p: peer(predictions[p], references[p]), settings.rows, settings.seconds / 4)[0]
+
+    for rows in (*SMALL, settings.rows, 10 * settings.rows):
+        with tempfile.TemporaryDirectory() as folder:
+            files = Files(Path(folder), many(predictions, rows), many(references, rows))
+            for job, metrics in jobs.items():
+                peers = _peers(metrics)
+                bare = {name: sum(rows / peer_rate(*pair) for pair in pairs) for name, pairs in peers.items()}
+                started = {name: files.script(pairs) for name, pairs in peers.items()} if rows in SMALL else bare
+                for route, seconds, peak in _routes(job, files):
+                    for name, taken in (bare if route == "API" else started).items():
+                        case = f"{job}, {route}, {rows:,} rows"
+                        yield Record(case, rows / seconds, peer=name, peer_value=rows / taken, peak_mb=peak)
+
+
+def _peers(metrics):
+    """The official packages and the fastest ones, each as a list of a metric and its package."""
+    official, fastest = ([(metric, list(PEERS[metric])[end]) for metric in metrics] for end in (0, -1))
+    return {" + ".join(dict.fromkeys(name for _, name in pairs)): pairs for pairs in (official, fastest)}
+
+
+class Files:
+    def __init__(self, folder, predictions, references):
+        self.folder, self.sides = folder, {"prediction": predictions, "reference": references}
+        self.of = cache(self._write)
+
+    def _write(self, suffix):
+        return [write(table(role, texts), self.folder / f"{role}.{suffix}") for role, texts in self.sides.items()]
+
+    def script(self, peers):
+        line = *self.of("txt"), *(word for pair in peers for word in pair)
+        seconds = command(*line, module=("-m", "benchmarks.peers"))[0]
+        return seconds if seconds > 1 else median_command(*line, module=("-m", "benchmarks.peers"), repeats=3)[0]
+
+
+def _routes(job, files):
+    """Each route's name, seconds and peak memory."""
+    (ours, theirs), sides = files.of("parquet"), list(files.sides.values())
+    metrics, preset = None if job in (DEFAULT, *PRESETS) else job, job if job in PRESETS else None
+    chosen = ["--preset", preset] if preset else ["-m", metrics] if metrics else []
+    if job == "iu-rr":
+        ours, theirs = files.of("txt")[0], prepared(files.folder, sides[1].to_pylist())
+        sides[1] = theirs
+
+    def call():
+        return whole(*sides, metrics, preset=preset)
+
+    def run(*line):
+        return (median_command(*line, repeats=3) if small else command(*line))[:2]
+
+    small, (seconds, peak) = len(sides[0]) in SMALL, with_peak(call)
+    yield "API", first_sight(call, 1) if small else seconds, peak
+    line = "score", ours, "-r", theirs, *chosen
+    yield "command", *run(*line)
+    yield "command on Ray", *command(*line, "--ray", "local")[:2]
+    if job == DEFAULT:
+        yield "command with -o", *command(*line, "-o", files.folder / "run")[:2]
+        for suffix in FORMATS:
+            yield f"command, {suffix}", *run("score", files.of(suffix)[0], "-r", files.of(suffix)[1])
