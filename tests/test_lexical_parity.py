@@ -5,10 +5,12 @@ import warnings
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
+from nltk.stem.porter import PorterStemmer
 from nltk.translate.bleu_score import sentence_bleu
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.rouge.rouge import Rouge
@@ -17,8 +19,10 @@ from rouge_score.rouge_scorer import RougeScorer
 import scorefleet
 from scorefleet.columns import TEXT, column_of, texts_of
 from scorefleet.metrics.tokenizers import tokenise_column
+from scorefleet.metrics.wordnet import TABLE
 from scorefleet_kernels.lexical import splitters
-from scorefleet_kernels.lexical.texts import lower
+from scorefleet_kernels.lexical.porter import stems
+from scorefleet_kernels.lexical.texts import Texts, lower
 from scorefleet_kernels.lexical.tokens import tokenise
 from texts import corpus, text
 
@@ -124,6 +128,20 @@ def test_rouge(rows, stem):
         same(result, f"rouge-{kind[5:].lower()}{suffix}", each, np.mean(each))
 
 
+def test_stems_are_nltks():
+    endings = """s es ies ied eed ed ing at bl iz ll tt éé *d y e l ational tional enci anci izer bli alli entli eli
+        ousli ization ation ator alism iveness fulness ousness aliti iviti biliti fulli logi icate ative alize iciti
+        ical ful ness al ance ence er ic able ible ant ement ment ent sion ion ou ism ate iti ous ive ize""".split()
+    starts = ["".join(mix) for size in range(4) for mix in itertools.product("aybwé", repeat=size)]
+    words = [start + ending for start in starts for ending in endings]
+    words += map(
+        "".join, itertools.product(["", "d", "ab", "hop", "\x7f", "肺a", "relat", "controb"], endings, endings)
+    )
+    words += pq.read_table(TABLE)["form"].to_pylist()[::3]
+    words += [before + word for word in PorterStemmer().pool for before in ("", "a", "\0", "é")]
+    assert column_of(stems(Texts.of_strings(words))).to_pylist() == list(map(PorterStemmer().stem, words))
+
+
 def test_lsum_of_sentences_longer_than_a_window():
     rows = corpus(6, rows=20, longest=400, pieces=[*"abcdefgh" * 12, "\n"])
     each = [RougeScorer(["rougeLsum"]).score_multi(r, p)["rougeLsum"].fmeasure for p, r in zip(*rows, strict=True)]
@@ -166,11 +184,12 @@ def test_every_character_is_lowered_and_split_as_python_does():
     assert split(texts, "whitespace") == [text.split() for text in texts]
 
 
-def test_words_that_share_their_first_bytes_get_ids_of_their_own_even_in_a_crowded_table():
+def test_words_that_share_their_first_bytes_get_ids_of_their_own_even_in_a_crowded_table(monkeypatch):
+    monkeypatch.setattr("scorefleet_kernels.lexical.tokens._LEAST_WORD_BITS", 0)
     words = [
         stem + str(number) + end for stem in ("", "x" * 15, "x" * 40) for number in range(300) for end in ("", "\0")
     ]
-    tokens, vocabulary = tokenise(texts_of(pa.array([" ".join(words)] * 2, TEXT)), splitters.whitespace(), capacity=1)
+    tokens, vocabulary = tokenise(texts_of(pa.array([" ".join(words)] * 2, TEXT)), splitters.whitespace())
     assert vocabulary.words() == words
     assert tokens.ids.tolist() == list(range(len(words))) * 2
 

@@ -7,6 +7,7 @@ import warnings
 import nltk
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,9 +89,15 @@ def test_the_table_gives_wordnets_synonyms(nltk_data):
     lemmas = random.Random(0).sample(sorted(wordnet.all_lemma_names()), 1000)
     endings = ["", "s", "es", "ies", "ves", "men", "ed", "ing", "er", "est"]
     forms = [base + ending for lemma in lemmas for base in (lemma, lemma[:-1]) for ending in endings]
-    for form in [*forms, *map(str.lower, RELATED + PIECES), "zzzz"]:
+    forms += [*map(str.lower, RELATED + PIECES), "zzzz"]
+    for form, found in zip(forms, synonyms(forms), strict=True):
         names = {name for synset in wordnet.synsets(form) for name in synset.lemma_names()}
-        assert set(synonyms(form)) == {name for name in names if "_" not in name and name == name.lower()} - {form}
+        assert set(found) == {name for name in names if "_" not in name and name == name.lower()} - {form}
+
+
+def test_every_form_of_the_table_is_found_by_its_hash():
+    table = pq.read_table(TABLE).to_pydict()
+    assert synonyms(table["form"]) == list(map(str.split, table["synonyms"]))
 
 
 def official_bleu(predictions, references, method, split=str.split):

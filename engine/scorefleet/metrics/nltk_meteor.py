@@ -4,23 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scorefleet.columns import column_of
 from scorefleet.metrics.base import Fitted, MeanMetric, ratio, within
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.porter import stemmer
 from scorefleet.metrics.tokenizers import WordMetric, words
 from scorefleet.metrics.wordnet import synonyms
-from scorefleet_kernels.lexical.rewriting import numbered
+from scorefleet_kernels.lexical.porter import stems
+from scorefleet_kernels.lexical.rewriting import number_texts, numbered
 from scorefleet_kernels.lexical.staged_matching import Lexicon, matches_and_chunks
+from scorefleet_kernels.lexical.texts import lower
 from scorefleet_kernels.lexical.tokens import Vocabulary
 from scorefleet_kernels.ragged import flattened
 
 
 def _lexicon(vocabulary: Vocabulary) -> Lexicon:
-    word_ids, lowered = numbered(map(str.lower, vocabulary.words()))
-    stem_ids, stems = numbered(map(stemmer(), lowered))
+    lowered = lower(vocabulary.texts())
+    stem_ids, known = numbered(column_of(stems(lowered)).to_pylist())
     # nltk's synonym stage is handed what its stem stage left over, so it looks up stems and compares with stems.
-    related = [[stems[other] for other in synonyms(stem) if other in stems] for stem in stems]
-    return Lexicon(word_ids, stem_ids[word_ids], *flattened(related))
+    related = [[known[other] for other in each if other in known] for each in synonyms(list(known))]
+    return Lexicon(number_texts(lowered), stem_ids, *flattened(related))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from scorefleet.metrics.neural.files import ModelFiles, find, find_encoder, find
 from scorefleet.metrics.neural.radgraph_words import report_words
 from scorefleet_kernels.lexical.rewriting import merge_words
 from scorefleet_kernels.lexical.sets import number_runs, set_overlap
+from scorefleet_kernels.lexical.texts import lower
 from scorefleet_kernels.ragged import owners
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class RadGraph(NeuralMetric, MeanMetric):
             parts = [overlap(entity, label), overlap(entity, label, relation, target, target_label, only=related)]
             scores = np.column_stack([(parts[0] + parts[1]) / 2, *parts])
         else:
-            lowered, target = phrases(merge_words(words, vocabulary, str.lower).ids)
+            lowered, target = phrases(merge_words(words, lower(vocabulary.texts())).ids)
             entity = lowered if self.definition == "lowercase" else phrases(words.ids)[0]
             complete = overlap(entity + related * (lowered - entity), label, relation, target)
             scores = np.column_stack([overlap(entity, label), overlap(entity, label, related), complete])

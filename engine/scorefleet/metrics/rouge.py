@@ -10,17 +10,13 @@ from scorefleet.columns import TEXT_LISTS, bounds_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, MeanMetric, f1
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.porter import stemmer
 from scorefleet.metrics.scripts import require_ascii
 from scorefleet.metrics.tokenizers import SplitTokenizer, check_installed, download_tokenizer, tokenise_column, words
 from scorefleet_kernels.lexical.lcs import lcs_lengths, union_lcs_hits
 from scorefleet_kernels.lexical.ngrams import clipped_matches
+from scorefleet_kernels.lexical.porter import stems
 from scorefleet_kernels.lexical.rewriting import merge_words
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
-
-
-def _stem(word: str) -> str:
-    return stemmer()(word) if len(word) > 3 else word
 
 
 @dataclass(frozen=True)
@@ -57,15 +53,13 @@ class Rouge(MeanMetric):
         kinds = [(unigrams, ours, theirs), (bigrams, ours - 1, theirs - 1), (lcs_lengths(tokens, *pairs), ours, theirs)]
         if self.lsum:
             kinds.append(self._summary_level(batch))
-        columns = []
-        for hits, predicted, expected in kinds:
-            precision, recall = hits / np.maximum(predicted, 1), hits / np.maximum(expected, 1)
-            scores = np.array([f1(precision, recall), precision, recall])
-            columns.append(batch.best(scores.T, scores[0]).T)
-        return np.concatenate(columns).T
+        hits, predicted, expected = np.array(kinds, np.float64).transpose(1, 0, 2)
+        precision, recall = hits / np.maximum(predicted, 1), hits / np.maximum(expected, 1)
+        scores = np.array([f1(precision, recall), precision, recall]).transpose(1, 0, 2)
+        return np.concatenate([batch.best(kind.T, kind[0]).T for kind in scores]).T
 
     def _stemmed(self, tokens: Tokens, vocabulary: Vocabulary) -> Tokens:
-        return merge_words(tokens, vocabulary, _stem) if self.stem else tokens
+        return merge_words(tokens, stems(vocabulary.texts(), shortest=4)) if self.stem else tokens
 
     def _summary_level(self, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         lines = pc.split_pattern(batch.texts, "\n").cast(TEXT_LISTS)

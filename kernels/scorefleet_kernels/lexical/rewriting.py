@@ -7,7 +7,7 @@ import numpy as np
 from scorefleet_kernels.lexical.jit import kernel, u64
 from scorefleet_kernels.lexical.splitters import spaces
 from scorefleet_kernels.lexical.texts import Texts
-from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
+from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, number_ranges, tokenise
 
 
 def numbered(forms: Iterable[str], numbers: dict[str, int] | None = None) -> tuple[np.ndarray, dict[str, int]]:
@@ -16,10 +16,15 @@ def numbered(forms: Iterable[str], numbers: dict[str, int] | None = None) -> tup
     return np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int32), numbers
 
 
-def merge_words(tokens: Tokens, vocabulary: Vocabulary, form: Callable[[str], str]) -> Tokens:
-    """Gives one id to the words that have one `form`, such as a stem."""
-    merged, forms = numbered(map(form, vocabulary.words()))
-    return Tokens(merged.take(tokens.ids), tokens.offsets, len(forms))
+def number_texts(texts: Texts) -> np.ndarray:
+    """An id for each text, counting up in order of first appearance."""
+    bounds = texts.offsets.copy()  # Writable, as `tokenise` compiles the kernel for.
+    return number_ranges(texts.data, bounds[:-1], bounds[1:])
+
+
+def merge_words(tokens: Tokens, forms: Texts) -> Tokens:
+    """Gives one id to the words that have one form, such as a stem. Word i has form i."""
+    return Tokens(number_texts(forms).take(tokens.ids), tokens.offsets, tokens.alphabet)
 
 
 @kernel
@@ -48,6 +53,6 @@ def spell_out(pieces: Tokens, words_of: Callable[[int], str]) -> tuple[Tokens, V
     present = np.zeros(pieces.alphabet, np.bool_)
     present[pieces.ids] = True
     spelt = list(map(words_of, np.flatnonzero(present).tolist()))
-    words, vocabulary = tokenise(Texts.of_strings(spelt), spaces(), 2 << len(spelt).bit_length())
+    words, vocabulary = tokenise(Texts.of_strings(spelt), spaces())
     places = (np.cumsum(present, dtype=np.int32) - 1).take(pieces.ids)
     return expand(Tokens(places, pieces.offsets, len(spelt)), words), vocabulary

@@ -12,6 +12,7 @@ from scorefleet_kernels.lexical.texts import CODE_POINTS, Texts, decode
 from scorefleet_kernels.ragged import bounds_from, ranges
 
 _CHUNK_BYTES = 1 << 17  # Token ranges are made and used a chunk at a time, so that they stay in the cache.
+_LEAST_WORD_BITS = 11
 _LOW_BYTES = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _HEAD, _TAIL, _SIZE, _START = range(4)
 
@@ -99,11 +100,22 @@ def _intern(
     return known
 
 
-def tokenise(texts: Texts, split: Splitter, capacity: int | None = None) -> tuple[Tokens, Vocabulary]:
-    """Splits texts and numbers their words. `capacity`, a power of two, is a guess at the number of distinct words."""
+def _tables(capacity: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `slots` and `words` for a number of words that is a power of two."""
+    return np.full(4 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
+
+
+def _grown(data: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Larger tables, in which the same words have the same ids."""
+    starts, tables = words[:, _START].astype(np.int64), _tables(4 * len(words))
+    _intern(data, starts, starts + words[:, _SIZE].astype(np.int64), np.empty(len(words), np.int32), *tables, 0)
+    return tables
+
+
+def tokenise(texts: Texts, split: Splitter) -> tuple[Tokens, Vocabulary]:
+    """Splits texts and numbers their words."""
     data, offsets = texts
-    capacity = capacity or 1 << max(8, len(data).bit_length() - 7)
-    slots, words = np.full(4 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
+    slots, words = _tables(1 << max(_LEAST_WORD_BITS, len(data).bit_length() - 7))
     room = offsets + np.arange(len(offsets))
     cuts = sorted({*room.searchsorted(np.arange(0, room[-1], _CHUNK_BYTES)).tolist(), 0, len(offsets) - 1})
     starts, ends = np.empty((2, max((room[b] - room[a] for a, b in pairwise(cuts)), default=0) + SPARE), np.int64)
@@ -111,17 +123,15 @@ def tokenise(texts: Texts, split: Splitter, capacity: int | None = None) -> tupl
     for first, last in pairwise(cuts):
         split(data, offsets[first : last + 1], starts, ends, totals[first + 1 : last + 1])
         totals[first + 1 : last + 1] += totals[first]
-        known = _intern(data, starts, ends, ids[totals[first] : totals[last]], slots, words, known)
-        if known < 0:
-            return tokenise(texts, split, 8 * capacity)
+        while (known := _intern(data, starts, ends, ids[totals[first] : totals[last]], slots, words, known)) < 0:
+            known, (slots, words) = len(words), _grown(data, words)
     return Tokens(ids[: totals[-1]], totals, known), Vocabulary(data, words[:known, _START], words[:known, _SIZE])
 
 
 def number_ranges(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """An id for each `data[start:end]`, counting up in order of first appearance."""
-    ids, capacity = np.empty(len(starts), np.int32), 1 << len(starts).bit_length()
-    slots, words = np.full(2 * capacity, -1, np.int32), np.empty((capacity, 4), np.uint64)
-    _intern(Texts.of(data, ends).data, starts, ends, ids, slots, words, 0)
+    ids = np.empty(len(starts), np.int32)
+    _intern(Texts.of(data, ends).data, starts, ends, ids, *_tables(1 << len(starts).bit_length()), 0)
     return ids
 
 

@@ -1,42 +1,30 @@
 """WordNet 3.0's synonyms as nltk gives them, from the table in this folder. Its terms are in NOTICE."""
 
-from bisect import bisect_left
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scorefleet.columns import texts_of
+from scorefleet.columns import arrow_of, texts_of
+from scorefleet_kernels.lexical.texts import Texts, hash_texts
 
 TABLE = Path(__file__).with_name("synonyms.parquet")
 
 
-class _Strings:
-    """A text column as a sequence of bytes, with no object a row."""
-
-    def __init__(self, column: pa.ChunkedArray) -> None:
-        data, offsets = texts_of(column.combine_chunks())
-        self._data, self._offsets = data.tobytes(), offsets.data
-
-    def __len__(self) -> int:
-        return len(self._offsets) - 1
-
-    def __getitem__(self, row: int) -> bytes:
-        return self._data[self._offsets[row] : self._offsets[row + 1]]
-
-
 @cache
-def _table() -> tuple[_Strings, _Strings]:
-    """The forms in sorted order, and the synonyms of each, joined by spaces."""
+def _table() -> tuple[np.ndarray, np.ndarray, pa.Table]:
+    """The forms' hashes in sorted order, the row of each, and the table."""
     with pq.ParquetFile(TABLE) as file:
-        table = file.read(use_threads=False)
-    return _Strings(table["form"]), _Strings(table["synonyms"])
+        table = file.read(use_threads=False).combine_chunks()
+    hashes = hash_texts(texts_of(table["form"].chunk(0)))
+    return hashes[rows := hashes.argsort()], rows, table
 
 
-@lru_cache(1 << 18)
-def synonyms(word: str) -> tuple[str, ...]:
-    """The other lower-case, one-word lemmas of the synsets that nltk finds for a lower-case word."""
-    (forms, lists), wanted = _table(), word.encode()
-    row = bisect_left(forms, wanted)
-    return tuple(lists[row].decode().split()) if row < len(forms) and forms[row] == wanted else ()
+def synonyms(words: list[str]) -> list[list[str]]:
+    """For each lower-case word, the other lower-case, one-word lemmas of the synsets that nltk finds for it."""
+    hashes, rows, table = _table()
+    nearest = table.take(arrow_of(rows[hashes[:-1].searchsorted(hash_texts(Texts.of_strings(words)))]))
+    found = zip(words, nearest["form"].to_pylist(), nearest["synonyms"].to_pylist(), strict=True)
+    return [joined.split() if form == word else [] for word, form, joined in found]
