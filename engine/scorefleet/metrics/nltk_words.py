@@ -37,6 +37,7 @@ _SHAPES = {
     _CLOSING: re.compile(rf"^{_CLOSERS}+($|--)"),
     _QUOTED: re.compile("""^"|'$"""),
 }
+_ONE_WORD = re.compile(r"([^\w']*)([^\W\d_]+)([^\w']*)")
 
 
 class _Nltk:
@@ -78,10 +79,16 @@ class _Nltk:
     def _breaks(self, chunk: str, following: str) -> bool:
         return self._punkt.text_contains_sentbreak(f"{chunk} {following}")
 
+    def _is_contraction(self, word: str) -> bool:
+        return any(rule.search(word + " ") for rule in self._treebank.CONTRACTIONS2)
+
     def _words(self, chunk: str, final: bool) -> str:
         """Its words, joined by spaces."""
-        if chunk.isalnum() and not any(rule.search(chunk + " ") for rule in self._treebank.CONTRACTIONS2):
+        if chunk.isalnum() and not self._is_contraction(chunk):
             return chunk
+        if (found := _ONE_WORD.fullmatch(chunk)) and found[2] != "x" and not self._is_contraction(found[2]):
+            # The marks around a word are split in the same way whatever its letters are.
+            return self.words(f"{found[1]}x{found[3]}", final).replace("x", found[2])
         if final:
             return " ".join(self._treebank.tokenize(f"x {chunk}")[1:])
         return " ".join(self._treebank.tokenize(f"x {chunk} x")[1:-1])

@@ -15,6 +15,7 @@ from scorefleet_kernels.lexical.texts import CODE_POINTS, count_marked, every_ch
 
 LETTERS = r"\p{L}"
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_ASSIGNED_PLANES = (0, 0x40000), (0xE0000, 0xE1000)
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,9 @@ def characters_in(members: str) -> np.ndarray:
     import regex
 
     table = np.zeros(CODE_POINTS, np.bool_)
-    for run in regex.finditer(f"[{members}]+", every_character()):
-        table[run.start() : run.end()] = True
+    for start, end in _ASSIGNED_PLANES:
+        for run in regex.finditer(f"[{members}]+", every_character(), pos=start, endpos=end):
+            table[run.start() : run.end()] = True
     return table
 
 

@@ -98,7 +98,8 @@ def _lower_others(data: np.ndarray, offsets: np.ndarray, table: np.ndarray, unsu
 def _lower_case_table() -> np.ndarray:
     """Python's lower case of each code point, or -1 where it has another size or depends on the neighbours."""
     table = np.arange(0x20000)  # No later plane has letter case.
-    for character in map(chr, range(len(table))):
+    blocks = (every_character()[start : start + 256] for start in range(0, len(table), 256))
+    for character in "".join(block for block in blocks if block != block.lower()):
         if (lower := character.lower()) != character:
             simple = len(lower) == 1 and len(lower.encode()) == len(character.encode()) and character != "Σ"
             table[ord(character)] = ord(lower) if simple else -1
