@@ -2,13 +2,15 @@
 
 A job's peers are its metrics' official packages one after another, and likewise the fastest package for each. A small
 command is set beside a script that calls them. Otherwise their start-up and reading are left out, and ours are not.
+The API is asked for the scores of the corpus and of each row. A command makes the intervals too.
 """
 
 import tempfile
 from functools import cache
 from pathlib import Path
 
-from benchmarks.lexical import metrics_of, whole
+import scorefleet
+from benchmarks.lexical import metrics_of
 from benchmarks.measure import Record, command, first_sight, median_command, rate_within, with_peak
 from benchmarks.peers import PEERS
 from benchmarks.workloads import many, prepared, reports, table, write
@@ -76,7 +78,8 @@ def _routes(job, files):
         sides[1] = theirs
 
     def call():
-        return whole(*sides, metrics, preset=preset)
+        result = scorefleet.score(*sides, metrics, preset=preset)
+        return result.scores, result.rows
 
     def run(*line):
         return (median_command(*line, repeats=3) if small else command(*line))[:2]

@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from scorefleet.columns import TEXT
 from scorefleet.inputs import arrays, blocks, ids, read_arrow, read_json, spill
 from scorefleet.inputs.describe import describe
 from scorefleet.inputs.options import Location
@@ -256,7 +257,6 @@ def tiny_limits(monkeypatch, tmp_path):
         (blocks, "BLOCK_BYTES", 301),
         (arrays, "BATCH_ROWS", 37),
         (read_arrow, "BATCH_ROWS", 37),
-        (ids, "TABLE_ROWS", 50),
     ]:
         monkeypatch.setattr(module, name, value)
     (tmp_path / "spill").mkdir()
@@ -291,6 +291,13 @@ def test_large_shuffled_inputs_are_spilled(suffix, tiny_limits):
     if sys.platform == "linux":
         assert is_mapped(corpus.systems["p"].buffers()[2].address)
     assert "row 291 repeats row 8" in refusal(save("p", [*shuffled, shuffled[7]]), references)
+
+
+@pytest.mark.parametrize("among", [["a", "bb", "ccc"], ["a", "bb", "cc", "dd"]], ids=["across files", "within one"])
+def test_ids_that_share_a_hash_are_told_apart(among, monkeypatch):
+    monkeypatch.setattr(arrays, "hash_texts", lambda texts: np.diff(texts.offsets).astype(np.uint64))
+    ids.check_ids(pa.array(among, TEXT), "a file")
+    assert ids.positions(pa.array(["bb", "x", "a", "long"], TEXT), pa.array(among, TEXT)).tolist() == [1, -1, 0, -1]
 
 
 def test_large_text_files(tiny_limits):

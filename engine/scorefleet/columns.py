@@ -1,4 +1,7 @@
-"""Arrow columns as the kernels read them. Text is always `large_string`, without nulls."""
+"""Arrow columns as the kernels read them. Text is always `large_string`, without nulls.
+
+`pa.array` and `pa.scalar` import pandas, which is a fifth of a small job, so the usual paths convert here.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +33,12 @@ def column_of(texts: Texts) -> pa.Array:
     return pa.Array.from_buffers(TEXT, len(texts.offsets) - 1, [None, *map(pa.py_buffer, (texts.offsets, texts.data))])
 
 
+def scalar_of(text: str) -> pa.Scalar:
+    return column_of(Texts.of_strings([text]))[0]
+
+
 def arrow_of(values: np.ndarray) -> pa.Array:
-    """Numbers or flags. `pa.array` would import pandas, which is a tenth of a small job."""
+    """Numbers or flags."""
     data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else np.ascontiguousarray(values)
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, pa.py_buffer(data)])
 

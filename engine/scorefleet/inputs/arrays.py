@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, TEXT_LISTS, arrow_of, bounds_of, column_of, mask_of, texts_of
+from scorefleet.columns import TEXT, TEXT_LISTS, arrow_of, bounds_of, column_of, mask_of, scalar_of, texts_of
 from scorefleet.inputs import spill
-from scorefleet_kernels.lexical.texts import Texts
+from scorefleet_kernels.lexical.texts import Texts, hash_texts
 
 BATCH_ROWS = 1 << 16
 _WORD_BATCH_ROWS = 1 << 10  # The masks of a batch stay in the processor's cache.
@@ -135,7 +135,17 @@ def side_by_side(columns: Sequence[pa.LargeListArray]) -> pa.LargeListArray:
 
 def joined(sections: Sequence[pa.Array]) -> pa.Array:
     """Each row's texts that are not blank, with a space between them."""
-    return pc.binary_join(side_by_side(list(map(without_blanks, sections))), pa.scalar(" ", TEXT))
+    return pc.binary_join(side_by_side(list(map(without_blanks, sections))), scalar_of(" "))
+
+
+def hashes_of(texts: pa.Array) -> np.ndarray:
+    return hash_texts(texts_of(texts))
+
+
+def count_distinct(texts: pa.Array) -> int:
+    """By their 64-bit hashes, so it can be too low, and never too high."""
+    (hashes := hashes_of(texts)).sort()
+    return 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1]))
 
 
 def count_words(column: pa.Array) -> float:

@@ -1,43 +1,27 @@
-"""Checks and look-ups of ids, exact and in bounded memory."""
-
-from collections.abc import Iterator
+"""Checks and look-ups of ids. They go by hashes, so that no table holds the ids, and are exact all the same."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import bounds_of, texts_of
+from scorefleet.columns import arrow_of, bounds_of, mask_of, texts_of
 from scorefleet.errors import InputError
-from scorefleet.inputs.arrays import blank, spans, take
+from scorefleet.inputs.arrays import blank, count_distinct, hashes_of, spans
 from scorefleet.inputs.names import shown_id
-from scorefleet_kernels.lexical.texts import hash_texts
+from scorefleet_kernels.lexical.numbering import Numbering, find
 
-TABLE_ROWS = 1 << 19
-"""About the most ids that one hash table holds."""
 _MAX_BYTES, _MAX_SPACES = 512, 2
-
-
-def _groups(ids: pa.Array, count: int) -> Iterator[np.ndarray]:
-    """The rows of each group. Equal ids are in the same group."""
-    keys = np.empty(len(ids), np.uint16)
-    for span in spans(len(ids)):
-        keys[span] = hash_texts(texts_of(ids[span])) % np.uint64(count)
-    return (np.flatnonzero(keys == group) for group in range(count))
-
-
-def _look_up(ids: pa.Array, among: pa.Array) -> np.ndarray:
-    return pc.index_in(ids, among).fill_null(-1).to_numpy()
 
 
 def positions(ids: pa.Array, among: pa.Array) -> np.ndarray:
     """The first row of `among` that has each id, or -1."""
-    if len(among) <= TABLE_ROWS:
-        return _look_up(ids, among).astype(np.int64)
-    found, count = np.full(len(ids), -1, np.int64), len(among) // TABLE_ROWS + 1
-    for asked, held in zip(_groups(ids, count), _groups(among, count), strict=True):
-        if len(asked) and len(held):
-            places = _look_up(take(ids, asked), take(among, held))
-            found[asked] = np.where(places < 0, -1, held[places])
+    numbering = Numbering(len(among))
+    numbering.add(hashes_of(among).view(np.int64))
+    if len(numbering) < len(among):  # An id is repeated, or two share a hash. This way needs far more memory.
+        return pc.index_in(ids, among).fill_null(-1).to_numpy().astype(np.int64)
+    found = find(numbering.slots, numbering.keys, hashes_of(ids).view(np.int64)).astype(np.int64)
+    for span in spans(len(ids)):
+        found[span][~mask_of(pc.equal(ids[span], among.take(arrow_of(np.maximum(found[span], 0)))))] = -1
     return found
 
 
@@ -59,7 +43,7 @@ def check_ids(ids: pa.Array, name: str) -> None:
         if wordy.any():
             row = span.start + wordy.argmax() + 1
             raise InputError(f"{name}, row {row}, has an id that looks like a text. Shorten the ids, {fix}.")
-    if len(ids) <= TABLE_ROWS and len(ids.unique()) == len(ids):
+    if count_distinct(ids) == len(ids):
         return
     first = positions(ids, ids)
     if len(repeats := np.flatnonzero(first != np.arange(len(ids)))):

@@ -1,6 +1,7 @@
 """Opens a file, a folder of parts or an object in memory as a sheet."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,18 @@ def open_file(file: File, options: ReadOptions, any_header: bool = False) -> She
             if not set(wanted) <= set(sheet.names):
                 raise InputError(f"{part.name} lacks columns of {parts[0].name}. Move it out of the folder.")
             with part.reading():
-                yield from sheet.batches(wanted)
+                yield from _read_ahead(sheet.batches(wanted))
 
     return Sheet(first.names, batches, first.metadata)
+
+
+def _read_ahead(batches: Iterable[Sequence[Cells]]) -> Iterator[Sequence[Cells]]:
+    """Parses the next batch while the caller checks and copies this one."""
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(next, rest := iter(batches), None)
+        while (batch := following.result()) is not None:
+            following = pool.submit(next, rest, None)
+            yield batch
 
 
 def _open_part(file: File, options: ReadOptions, any_header: bool) -> Sheet:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from scorefleet.columns import TEXT, mask_of
+from scorefleet.columns import TEXT, mask_of, scalar_of
 from scorefleet.errors import InputError
 from scorefleet.inputs import blocks
 from scorefleet.inputs.arrays import blank, take
@@ -193,6 +193,6 @@ def _check_one_header(columns: list[pa.Array], name: str, names: list[str]) -> N
     for column, header in zip(columns, names, strict=True):
         if not same.any():
             return
-        same &= mask_of(pc.equal(column, pa.scalar(header, TEXT)))
+        same &= mask_of(pc.equal(column, scalar_of(header)))
     if same.any():
         raise InputError(f"{name} repeats its header among the rows, as joined files do. Remove the repeats.")

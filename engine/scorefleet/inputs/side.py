@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT, mask_of
+from scorefleet.columns import mask_of, scalar_of
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest
 from scorefleet.inputs import arrays
@@ -130,7 +130,7 @@ def _read(
         rows = None
         if (split := columns.pop("split", None)) is not None:
             splits.update(split.unique()[:20].to_pylist())
-            rows = np.flatnonzero(mask_of(pc.equal(split, pa.scalar(options.split, TEXT))))
+            rows = np.flatnonzero(mask_of(pc.equal(split, scalar_of(str(options.split)))))
         for role, column in columns.items():
             builders[role].append(arrays.take(column, rows))
         read, kept = read + len(batch[0]), kept + len(batch[0] if rows is None else rows)

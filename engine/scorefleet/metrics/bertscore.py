@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT
+from scorefleet.columns import scalar_of
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, MeanMetric, f1, ratio, within
@@ -148,7 +148,7 @@ class _Reader:
     def tokens(self, texts: pa.Array) -> tuple[Tokens, np.ndarray]:
         texts = pc.utf8_trim(texts, SPACES)
         if self._spaced:
-            spaced = pc.binary_join_element_wise(pa.scalar("", TEXT), texts, pa.scalar(" ", TEXT))
+            spaced = pc.binary_join_element_wise(scalar_of(""), texts, scalar_of(" "))
             texts = pc.if_else(pc.equal(texts, ""), texts, spaced)
         return self.pieces.wrap(self.pieces.of_texts(texts), self._limit)
 

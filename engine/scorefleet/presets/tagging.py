@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import TEXT
+from scorefleet.columns import TEXT, scalar_of
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest
 from scorefleet.inputs.arrays import lists_of
@@ -88,4 +88,4 @@ class Tagger:
         spelt = pa.array([*(word if word in known else UNKNOWN for word in words), START, END], TEXT)
         tagged = np.full(bounds[-1], len(words))
         tagged[np.arange(len(ids)) + 2 * owners(lengths) + 1], tagged[bounds[1:] - 1] = ids, len(words) + 1
-        return pc.binary_join(lists_of(spelt.take(tagged), bounds[bounds_from(counts)]), pa.scalar(" ", TEXT))
+        return pc.binary_join(lists_of(spelt.take(tagged), bounds[bounds_from(counts)]), scalar_of(" "))

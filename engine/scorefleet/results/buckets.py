@@ -6,25 +6,25 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import texts_of
-from scorefleet_kernels.lexical.texts import hash_texts
+from scorefleet.inputs.arrays import hashes_of, spans
 
 BUCKETS = 2048
 RESAMPLES = 1000
 SEED = 12345
+_BLOCK_CELLS = 1 << 15
 
 
 def assign(rows: int, ids: pa.Array | None) -> np.ndarray:
     """Each row's bucket, by a hash of its id or else of its position. With few rows, each is a bucket."""
     if rows <= BUCKETS:
         return np.arange(rows)
-    mixed = np.arange(rows, dtype=np.uint64) if ids is None else hash_texts(texts_of(ids))
+    mixed = np.arange(rows, dtype=np.uint64) if ids is None else hashes_of(ids)
     return _spread(mixed)
 
 
 def assign_groups(groups: pa.Array) -> np.ndarray:
     """Each row's bucket, by a hash of its group. With few groups, each is a bucket."""
-    hashes = hash_texts(texts_of(groups))
+    hashes = hashes_of(groups)
     distinct, numbers = np.unique(hashes, return_inverse=True)
     return numbers if len(distinct) <= BUCKETS else _spread(hashes)
 
@@ -40,14 +40,20 @@ def sum_by(buckets: np.ndarray, statistics: np.ndarray) -> np.ndarray:
     return np.column_stack([np.bincount(buckets, column) for column in statistics.T])
 
 
+def _counted(drawn: np.ndarray) -> np.ndarray:
+    """How often each line holds each number. Lines go a block at a time, which stays in the processor's cache."""
+    counts, width = np.empty(drawn.shape), drawn.shape[1]
+    for span in spans(len(drawn), _BLOCK_CELLS // width):
+        cells = drawn[span] + width * np.arange(len(drawn[span]))[:, None]
+        counts[span] = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
+    return counts
+
+
 def draw(buckets: int, rounds: int) -> Iterator[np.ndarray]:
     """Rounds of [RESAMPLES, buckets]: how often each resample draws each bucket. They are the same on every call."""
     generator = np.random.default_rng(SEED)
     for _ in range(rounds):
-        weights = np.empty((RESAMPLES, buckets))
-        for weight, drawn in zip(weights, generator.integers(buckets, size=weights.shape, dtype=np.int32), strict=True):
-            weight[:] = np.bincount(drawn, minlength=buckets)
-        yield weights
+        yield _counted(generator.integers(buckets, size=(RESAMPLES, buckets), dtype=np.int32))
 
 
 @lru_cache(4)
