@@ -1,4 +1,4 @@
-"""Whole jobs with neural metrics at the published sizes: sharing references, the rexgradient preset, and Ray."""
+"""Whole jobs with neural metrics at the published sizes: sharing references, memory, rexgradient, and Ray."""
 
 import tempfile
 from pathlib import Path
@@ -18,6 +18,8 @@ def run(settings):
         stand_ins = StandIns(settings.stand_ins or name, "full")
         if settings.wants("checkpoints"):
             yield from _sharing(stand_ins, on_gpu)
+        if settings.wants("memory"):
+            yield from _memory(Path(name))
         if on_gpu and DATA and settings.wants("rexgradient"):
             references, (predictions,) = reports(settings.rows)
             specs = stand_ins.cometkiwi(), stand_ins.bertscore(), stand_ins.chexbert(), stand_ins.radgraph()
@@ -36,6 +38,18 @@ def run(settings):
             yield Record(
                 "bertscore on Ray, once started", rates["local"], peer="threads", peer_value=rates["off"], at_least=0.95
             )
+
+
+def _memory(folder):
+    """With tiny models, so that what grows with the rows would stand out."""
+    models, peaks = StandIns(folder / "tiny"), []
+    specs = f"{models.bertscore()},layer=2", models.comet(), models.chexbert(), models.radgraph()
+    for rows in (4096, 32768):
+        references, (predictions,) = reports(rows)
+        ours = write(table("prediction", predictions), folder / "p.parquet")
+        theirs = write(table("reference", references), folder / "r.parquet")
+        peaks.append(command("score", ours, "-r", theirs, *(f"--metric={spec}" for spec in specs))[1])
+    yield Record("four neural metrics, host memory at 32,768 rows against 4,096", peaks[1] / peaks[0], "times")
 
 
 def _sharing(stand_ins, on_gpu):

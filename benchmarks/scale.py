@@ -72,6 +72,8 @@ def _millions(sides):
                     yield Record(
                         f"ten million {order}, against one million", taken / seconds[order], "times", at_most=11
                     )
+        taken, peak, _ = command("score", ours, "-r", theirs, "-m", "cider")
+        yield Record("cider, ten million pairs shuffled", rows / taken, peak_mb=peak)
 
 
 def _driver(columns):

@@ -93,7 +93,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith("scorefleet"):
             self.given = True
-            logging.getLogger("scorefleet.kernels").warning("Compiling kernels. This happens once for an install.")
+            logging.getLogger("scorefleet.kernels").warning("Compiling kernels. Each is compiled once for an install.")
 
     def on_end(self, ended: Any) -> None:
         """Nothing is left to say."""
