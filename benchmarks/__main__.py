@@ -65,8 +65,10 @@ def run_apart(suite):
     pin = (lambda: os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})) if SUITES[suite] else None
     with tempfile.NamedTemporaryFile("r") as file:
         line = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--child", suite, file.name]
-        code = subprocess.run(line, preexec_fn=pin).returncode
-        return [Record(**json.loads(line)) for line in file], code == 0
+        done = subprocess.run(line, preexec_fn=pin, stderr=subprocess.PIPE, text=True)  # The peers say a great deal.
+        if done.returncode:
+            print(done.stderr[-4000:], file=sys.stderr)
+        return [Record(**json.loads(line)) for line in file], not done.returncode
 
 
 def output_of(*line):

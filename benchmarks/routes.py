@@ -22,6 +22,7 @@ PRESETS = {
 }
 FORMATS = ["arrow", "csv", "jsonl", "json", "txt"]
 SMALL = 64, 600
+LONG_SECONDS = 30  # A command that takes longer is not repeated by the other routes.
 
 
 def run(settings):
@@ -84,10 +85,13 @@ def _routes(job, files):
     def run(*line):
         return (median_command(*line, repeats=3) if small else command(*line))[:2]
 
-    small, (seconds, peak) = len(sides[0]) in SMALL, with_peak(call)
+    small, line = len(sides[0]) in SMALL, ("score", ours, "-r", theirs, *chosen)
+    seconds, peak = run(*line)
+    yield "command", seconds, peak
+    if seconds > LONG_SECONDS:
+        return
+    seconds, peak = with_peak(call)
     yield "API", first_sight(call, 1) if small else seconds, peak
-    line = "score", ours, "-r", theirs, *chosen
-    yield "command", *run(*line)
     yield "command on Ray", *command(*line, "--ray", "local")[:2]
     if job == DEFAULT:
         yield "command with -o", *command(*line, "-o", files.folder / "run")[:2]
