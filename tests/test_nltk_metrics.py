@@ -90,14 +90,14 @@ def test_the_table_gives_wordnets_synonyms(nltk_data):
     endings = ["", "s", "es", "ies", "ves", "men", "ed", "ing", "er", "est"]
     forms = [base + ending for lemma in lemmas for base in (lemma, lemma[:-1]) for ending in endings]
     forms += [*map(str.lower, RELATED + PIECES), "zzzz"]
-    for form, found in zip(forms, synonyms(forms), strict=True):
+    for form, found in zip(forms, synonyms(pa.array(forms, TEXT)).to_pylist(), strict=True):
         names = {name for synset in wordnet.synsets(form) for name in synset.lemma_names()}
-        assert set(found) == {name for name in names if "_" not in name and name == name.lower()} - {form}
+        assert set(found.split()) == {name for name in names if "_" not in name and name == name.lower()} - {form}
 
 
 def test_every_form_of_the_table_is_found_by_its_hash():
-    table = pq.read_table(TABLE).to_pydict()
-    assert synonyms(table["form"]) == list(map(str.split, table["synonyms"]))
+    table = pq.read_table(TABLE)
+    assert synonyms(table["form"].combine_chunks()) == table["synonyms"].combine_chunks()
 
 
 def official_bleu(predictions, references, method, split=str.split):

@@ -3,26 +3,30 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
-from scorefleet.columns import column_of
+from scorefleet.columns import TEXT_LISTS, bounds_of, column_of, mask_of
 from scorefleet.metrics.base import Fitted, MeanMetric, ratio, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.tokenizers import WordMetric, words
 from scorefleet.metrics.wordnet import synonyms
 from scorefleet_kernels.lexical.porter import stems
-from scorefleet_kernels.lexical.rewriting import number_texts, numbered
+from scorefleet_kernels.lexical.rewriting import number_texts
 from scorefleet_kernels.lexical.staged_matching import Lexicon, matches_and_chunks
 from scorefleet_kernels.lexical.texts import lower
 from scorefleet_kernels.lexical.tokens import Vocabulary
-from scorefleet_kernels.ragged import flattened
+from scorefleet_kernels.ragged import bounds_from
 
 
 def _lexicon(vocabulary: Vocabulary) -> Lexicon:
     lowered = lower(vocabulary.texts())
-    stem_ids, known = numbered(column_of(stems(lowered)).to_pylist())
+    stemmed = column_of(stems(lowered)).dictionary_encode()
     # nltk's synonym stage is handed what its stem stage left over, so it looks up stems and compares with stems.
-    related = [[known[other] for other in each if other in known] for each in synonyms(list(known))]
-    return Lexicon(number_texts(lowered), stem_ids, *flattened(related))
+    related = pc.split_pattern(synonyms(stemmed.dictionary), " ").cast(TEXT_LISTS)
+    places = pc.index_in(related.flatten(), stemmed.dictionary)
+    bounds = bounds_from(mask_of(places.is_valid()))[bounds_of(related)]
+    stem_ids, found = (np.from_dlpack(ids).copy() for ids in (stemmed.indices, places.drop_null()))
+    return Lexicon(number_texts(lowered), stem_ids, found, bounds)
 
 
 @dataclass(frozen=True)
