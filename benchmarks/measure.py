@@ -90,7 +90,7 @@ def with_peak(work):
     """The seconds that `work` takes, and how far it raises this process's resident memory, in MB."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = _megabytes("VmRSS")
-    return timed(work)[0], _megabytes("VmHWM") - before
+    return timed(work)[0], max(0, _megabytes("VmHWM") - before)
 
 
 def rate_within(work, rows, seconds, first=8):

@@ -1,7 +1,8 @@
 """Each lexical metric and preset by every route, at four sizes and on all cores. The default metrics from each format.
 
-A job's peers are its metrics' official packages one after another, and likewise the fastest package for each. A small
-command is set beside a script that calls them. Otherwise their start-up and reading are left out, and ours are not.
+A job's peers are its metrics' official packages one after another, and likewise the fastest package for each. The API
+is set beside calls to them, and a command beside a script that calls them. Where they would take longer than
+`--seconds`, their rate on a sample stands in, which leaves out their start-up and reading.
 The API is asked for the scores of the corpus and of each row. A command makes the intervals too.
 """
 
@@ -40,11 +41,15 @@ def run(settings):
         with tempfile.TemporaryDirectory() as folder:
             files = Files(Path(folder), many(predictions, rows), many(references, rows))
             for job, metrics in jobs.items():
-                peers = _peers(metrics)
-                bare = {name: sum(rows / peer_rate(*pair) for pair in pairs) for name, pairs in peers.items()}
-                started = {name: files.script(pairs) for name, pairs in peers.items()} if rows in SMALL else bare
+                called, started = {}, {}
+                for name, pairs in _peers(metrics).items():
+                    called[name] = started[name] = sum(rows / peer_rate(*pair) for pair in pairs)
+                    if rows in SMALL or called[name] < settings.seconds:
+                        started[name] = files.script(pairs)
+                    if rows in SMALL and called[name] < 0.1:  # Only so quick a call has a fixed cost that shows.
+                        called[name] = sum(files.call(*pair) for pair in pairs)
                 for route, seconds, peak in _routes(job, files):
-                    for name, taken in (bare if route == "API" else started).items():
+                    for name, taken in (called if route == "API" else started).items():
                         case = f"{job}, {route}, {rows:,} rows"
                         yield Record(case, rows / seconds, peer=name, peer_value=rows / taken, peak_mb=peak)
 
@@ -62,6 +67,11 @@ class Files:
 
     def _write(self, suffix):
         return [write(table(role, texts), self.folder / f"{role}.{suffix}") for role, texts in self.sides.items()]
+
+    def call(self, metric, name):
+        sides = [texts.to_pylist() for texts in self.sides.values()]
+        with PEERS[metric][name]() as peer:
+            return first_sight(lambda: peer(*sides), 1)
 
     def script(self, peers):
         line = *self.of("txt"), *(word for pair in peers for word in pair)
