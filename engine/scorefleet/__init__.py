@@ -8,7 +8,7 @@ from scorefleet.errors import InputError, ScorefleetError
 if TYPE_CHECKING:
     from scorefleet.api import Result, Scorer, score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Result", "ScorefleetError", "Scorer", "score"]
 
 
