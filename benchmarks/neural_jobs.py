@@ -9,7 +9,7 @@ import torch
 import scorefleet
 from benchmarks.measure import Record, command, timed
 from benchmarks.stand_ins import StandIns
-from benchmarks.workloads import DATA, reports, table, write
+from benchmarks.workloads import DATA, reports, write_pair
 
 
 def run(settings):
@@ -23,8 +23,7 @@ def run(settings):
         if on_gpu and DATA and settings.wants("rexgradient"):
             references, (predictions,) = reports(settings.rows)
             specs = stand_ins.cometkiwi(), stand_ins.bertscore(), stand_ins.chexbert(), stand_ins.radgraph()
-            ours = write(table("prediction", predictions), Path(name, "p.parquet"))
-            theirs = write(table("reference", references), Path(name, "r.parquet"))
+            ours, theirs = write_pair(Path(name), predictions, references)
             line = "score", ours, "-r", theirs, "--preset", "rexgradient", *(f"--set={spec}" for spec in specs)
             seconds, peak, _ = command(*line, "-o", Path(name, "run"))
             yield Record("--preset rexgradient, loading included", seconds, "s", at_most=110, peak_mb=peak)
@@ -46,8 +45,7 @@ def _memory(folder):
     specs = f"{models.bertscore()},layer=2", models.comet(), models.chexbert(), models.radgraph()
     for rows in (4096, 32768):
         references, (predictions,) = reports(rows)
-        ours = write(table("prediction", predictions), folder / "p.parquet")
-        theirs = write(table("reference", references), folder / "r.parquet")
+        ours, theirs = write_pair(folder, predictions, references)
         peaks.append(command("score", ours, "-r", theirs, *(f"--metric={spec}" for spec in specs))[1])
     yield Record("four neural metrics, host memory at 32,768 rows against 4,096", peaks[1] / peaks[0], "times")
 

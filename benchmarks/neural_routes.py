@@ -14,7 +14,7 @@ from benchmarks.measure import Record, command, rate_within
 from benchmarks.neural import official_rate
 from benchmarks.peers import PEERS
 from benchmarks.stand_ins import StandIns
-from benchmarks.workloads import DATA, reports, table, write
+from benchmarks.workloads import DATA, reports, write_pair
 from scorefleet.verify.request import official_options
 
 PRESETS = {"rexgradient": ["cometkiwi", "bertscore", "chexbert", "radgraph"], "rexrank": ["radcliq"]}
@@ -36,8 +36,7 @@ def run(settings):
             costs |= {spec: _cost(spec, predictions, references, settings) for spec in chosen if spec not in costs}
             loading, a_pair = map(sum, zip(*map(costs.get, chosen), strict=True))
             rows = settings.rows if torch.cuda.is_available() else max(8, int(settings.seconds / a_pair))
-            ours = write(table("prediction", predictions[:rows]), folder / "p.parquet")
-            theirs = write(table("reference", references[:rows]), folder / "r.parquet")
+            ours, theirs = write_pair(folder, predictions[:rows], references[:rows])
             if job in PRESETS:
                 flags, options = ["--preset", job, *(f"--set={s}" for s in specs)], {"preset": job, "changes": specs}
             else:

@@ -7,14 +7,14 @@ The API is asked for the scores of the corpus and of each row. A command makes t
 """
 
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import scorefleet
 from benchmarks.lexical import metrics_of
 from benchmarks.measure import Record, command, first_sight, median_command, rate_within, with_peak
 from benchmarks.peers import PEERS
-from benchmarks.workloads import many, prepared, reports, table, write
+from benchmarks.workloads import many, prepared, reports, write_pair
 
 DEFAULT = "default metrics"
 PRESETS = {
@@ -62,14 +62,11 @@ def _peers(metrics):
 
 class Files:
     def __init__(self, folder, predictions, references):
-        self.folder, self.sides = folder, {"prediction": predictions, "reference": references}
-        self.of = cache(self._write)
-
-    def _write(self, suffix):
-        return [write(table(role, texts), self.folder / f"{role}.{suffix}") for role, texts in self.sides.items()]
+        self.folder, self.sides = folder, (predictions, references)
+        self.of = cache(partial(write_pair, folder, predictions, references))
 
     def call(self, metric, name):
-        sides = [texts.to_pylist() for texts in self.sides.values()]
+        sides = [texts.to_pylist() for texts in self.sides]
         with PEERS[metric][name]() as peer:
             return first_sight(lambda: peer(*sides), 1)
 
@@ -81,7 +78,7 @@ class Files:
 
 def _routes(job, files):
     """Each route's name, seconds and peak memory."""
-    (ours, theirs), sides = files.of("parquet"), list(files.sides.values())
+    (ours, theirs), sides = files.of("parquet"), list(files.sides)
     metrics, preset = None if job in (DEFAULT, *PRESETS) else job, job if job in PRESETS else None
     chosen = ["--preset", preset] if preset else ["-m", metrics] if metrics else []
     if job == "iu-rr":

@@ -93,6 +93,11 @@ def write(rows, path):
     return path
 
 
+def write_pair(folder, predictions, references, suffix="parquet"):
+    sides = {"prediction": predictions, "reference": references}
+    return [write(table(role, texts), folder / f"{role}.{suffix}") for role, texts in sides.items()]
+
+
 def numbered(texts, start):
     """Each text with a word that no other row has, which makes any number of distinct texts from a few, quickly."""
     numbers = pa.array(np.arange(start, start + len(texts))).cast(pa.string())

@@ -87,7 +87,7 @@ class _Tally:
         return len(self._words) + sum(map(len, self._longer))
 
     def add(self, part: _Slice, passes: list[np.ndarray]) -> None:
-        found, _ = numbered(column_of(part.words).filter(arrow_of(passes[0])).to_pylist(), self._words)
+        found = numbered(column_of(part.words).filter(arrow_of(passes[0])).to_pylist(), self._words)
         ids = words = self._count(0, part, passes[0], found)
         for order, (grams, numbering) in enumerate(zip(part.longer, self._longer, strict=True), 1):
             keys = join(ids[grams.shorter], words[grams.last])

@@ -30,8 +30,9 @@ def _check_class(kind: type[Metric]) -> None:
     if not isinstance(getattr(kind, "name", None), str):
         raise InputError(f'{kind.__name__} needs a name, such as name = "my-metric".')
     # Settings that are not fields would be missing from the signature.
-    for base in (base for base in kind.__mro__ if "__dataclass_fields__" not in vars(base) and base is not object):
-        if issubclass(base, Metric) and ("__init__" in vars(base) or base.__annotations__):
+    for base in kind.__mro__:
+        undecorated = issubclass(base, Metric) and "__dataclass_fields__" not in vars(base)
+        if undecorated and ("__init__" in vars(base) or base.__annotations__):
             raise InputError(f"Put @dataclass(frozen=True) above {base.__name__}, and make its settings fields.")
     if not isinstance(kind.lower_is_better, tuple | list | set):
         raise InputError(f"{kind.name}: lower_is_better must be a tuple of the scores for which that is so.")
@@ -57,11 +58,15 @@ def discreetly(metric: Metric) -> Iterator[None]:
     except Exception as error:
         if not metric.code or isinstance(error, ScorefleetError):
             raise
-        frames, ours = traceback.extract_tb(error.__traceback__), Path(__file__).parents[1]
-        files = [frame.filename for frame in frames if not Path(frame.filename).is_relative_to(ours)]
-        frame = [frame for frame in frames if frame.filename in files[:1] or not files][-1]
-        where = f"{frame.filename}, line {frame.lineno}"
+        where = _place_of(error)
         raise ScorefleetError(f"The metric {metric.name} raised {type(error).__name__} at {where}.") from None
+
+
+def _place_of(error: Exception) -> str:
+    """The deepest line in the first file of the traceback that is not ours. The files after that are its libraries."""
+    frames, ours = traceback.extract_tb(error.__traceback__), Path(__file__).parents[1]
+    file = next((f.filename for f in frames if not Path(f.filename).is_relative_to(ours)), frames[-1].filename)
+    return f"{file}, line {next(f.lineno for f in reversed(frames) if f.filename == file)}"
 
 
 def statistics_of(metric: Metric, batch: Batch, fitted: Fitted) -> np.ndarray:

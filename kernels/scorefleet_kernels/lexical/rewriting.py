@@ -10,10 +10,9 @@ from scorefleet_kernels.lexical.texts import Texts
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, number_ranges, tokenise
 
 
-def numbered(forms: Iterable[str], numbers: dict[str, int] | None = None) -> tuple[np.ndarray, dict[str, int]]:
-    """An id for each form, counting up in order of first appearance, and the table of them, which extends `numbers`."""
-    numbers = {} if numbers is None else numbers
-    return np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int32), numbers
+def numbered(forms: Iterable[str], numbers: dict[str, int]) -> np.ndarray:
+    """Each form's id in `numbers`. A new form is added with the next id."""
+    return np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int32)
 
 
 def number_texts(texts: Texts) -> np.ndarray:

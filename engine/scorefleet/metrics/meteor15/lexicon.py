@@ -42,7 +42,7 @@ class Lexicon:
         ids, bounds = flattened([synsets for _, synsets in entries])
         return Words(
             is_function=np.array([word in self._functions for word in words], np.bool_),
-            stems=numbered(stem for stem, _ in entries)[0],
+            stems=numbered((stemmed for stemmed, _ in entries), {}),
             synsets=Tokens(ids, bounds, int(ids.max(initial=0)) + 1),
             nodes=np.array([self._nodes.get(word, -1) for word in words], np.int32),
         )

@@ -72,7 +72,7 @@ def _phrases(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
         lines = block["line"].filter(np.arange(done, done := done + len(block)) % 3 > 0)  # The rest are probabilities.
         phrases = pc.split_pattern(lines, " ").cast(pa.large_list(pa.string()))
         words = phrases.flatten().dictionary_encode()
-        known, _ = numbered(words.dictionary.to_pylist(), numbers)
+        known = numbered(words.dictionary.to_pylist(), numbers)
         ids.append(known.astype(np.uint16)[words.indices.to_numpy()])
         lengths.append(np.diff(bounds_of(phrases)).astype(np.int32))
     return list(numbers), np.concatenate(ids), np.concatenate(lengths)
