@@ -96,6 +96,16 @@ def test_the_manuals_metric_gets_shards_ray_resuming_and_tests(install, command,
     assert command("compare", "run", "--format", "json").records[1]["p_value"] < 0.01
 
 
+def test_the_manuals_metric_on_arrays(install, command, tmp_path):
+    example = next(block for block in blocks("docs/own-metrics.md", "python") if "LengthGap" in block)
+    install(f"{JACCARD}import numpy as np\n{example.partition('assert ')[0]}", "length-gap = my_metrics:LengthGap")
+    (tmp_path / "rows.csv").write_text("prediction,reference\na b c,a\na,a b c d e\n")
+    for ray in ("off", "local"):
+        (record,) = command("score", "rows.csv", "-m", "length-gap", "--ray", ray, "--format", "json").records
+        assert (record["value"], record["low"], record["high"]) == (3, 2, 4)
+    assert "length-gap" in command("metrics", "length-gap").out
+
+
 @pytest.mark.parametrize("line", ["score rows.csv", "sweep rows.c*"])
 def test_an_edit_is_not_served_the_old_result(install, cli, line, monkeypatch):
     monkeypatch.setattr("scorefleet.sweep.passes.SETTLE_SECONDS", 0)
