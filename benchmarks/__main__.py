@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.measure import Record
-from benchmarks.workloads import DATA
+from fixtures.reports import DATA
 
 # Each suite, and whether it is held to one core.
 SUITES = {

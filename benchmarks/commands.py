@@ -10,10 +10,11 @@ import pyarrow.parquet
 
 import scorefleet
 from benchmarks.measure import Record, median_command, median_seconds, timed
-from benchmarks.workloads import prepared, reports, table, write
+from benchmarks.workloads import prepared, table, write
+from fixtures.reports import reports
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
-from scorefleet.presets.cleaning import clean
+from scorefleet.text.cleaning import clean
 
 PEER_SCRIPT = """
 import sys, bleuscore, fast_rouge, pyarrow.parquet as pq

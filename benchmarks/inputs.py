@@ -10,7 +10,7 @@ from benchmarks import other_texts
 from benchmarks.lexical import metrics_of
 from benchmarks.measure import Record, first_sight, rate_within, timed
 from benchmarks.peers import PEERS
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 
 # What suits Chinese, for ours and for sacrebleu. No other metric has a peer that reads it.
 CHINESE = {

@@ -11,7 +11,7 @@ from pyarrow import feather
 import scorefleet
 from benchmarks.measure import Record, median_seconds, rate_within, timed
 from benchmarks.peers import PEERS
-from benchmarks.workloads import DATA, reports
+from fixtures.reports import DATA, reports
 from scorefleet.columns import TEXT, TEXT_LISTS
 
 # The ratio to reach, by metric and peer.
@@ -83,7 +83,8 @@ def _meteor_costs():
     shard = pa.table(
         {"reference": pa.array([[text] for text in references], TEXT_LISTS), "0": pa.array(predictions, TEXT)}
     )
-    worker = "from scorefleet.metrics.coco_meteor import CocoMeteor\nfrom scorefleet.runtime.worker import Worker, pa"
+    worker = "from scorefleet.metrics.lexical.coco_meteor import CocoMeteor"
+    worker += "\nfrom scorefleet.runtime.worker import Worker, pa"
     with tempfile.TemporaryDirectory() as empty:
         yield Record(
             "coco-meteor, building its cache", _in_new_process(first, XDG_CACHE_HOME=empty)[0], "s", at_most=60

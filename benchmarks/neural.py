@@ -12,8 +12,8 @@ import torch
 
 import scorefleet
 from benchmarks.measure import Record, rate_within, timed
-from benchmarks.stand_ins import StandIns
-from benchmarks.workloads import reports
+from fixtures.reports import reports
+from fixtures.stand_ins import StandIns
 from scorefleet.verify import official_neural
 from scorefleet.verify.request import official_options
 

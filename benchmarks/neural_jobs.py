@@ -8,8 +8,9 @@ import torch
 
 import scorefleet
 from benchmarks.measure import Record, command, timed
-from benchmarks.stand_ins import StandIns
-from benchmarks.workloads import DATA, reports, write_pair
+from benchmarks.workloads import write_pair
+from fixtures.reports import DATA, reports
+from fixtures.stand_ins import StandIns
 
 
 def run(settings):

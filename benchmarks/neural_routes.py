@@ -13,8 +13,9 @@ from benchmarks.lexical import NLTK_TOKENS
 from benchmarks.measure import Record, command, rate_within
 from benchmarks.neural import official_rate
 from benchmarks.peers import PEERS
-from benchmarks.stand_ins import StandIns
-from benchmarks.workloads import DATA, reports, write_pair
+from benchmarks.workloads import write_pair
+from fixtures.reports import DATA, reports
+from fixtures.stand_ins import StandIns
 from scorefleet.verify.request import official_options
 
 PRESETS = {"rexgradient": ["cometkiwi", "bertscore", "chexbert", "radgraph"], "rexrank": ["radcliq"]}

@@ -7,7 +7,7 @@ import re
 from itertools import accumulate
 from pathlib import Path
 
-from benchmarks.workloads import DATA, WORDS, reports
+from fixtures.reports import DATA, WORDS, reports
 
 
 def _zipf_pairs(rows, words, length, gap, references=1):

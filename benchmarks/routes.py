@@ -14,7 +14,8 @@ import scorefleet
 from benchmarks.lexical import metrics_of
 from benchmarks.measure import Record, command, first_sight, median_command, rate_within, with_peak
 from benchmarks.peers import PEERS
-from benchmarks.workloads import many, prepared, reports, write_pair
+from benchmarks.workloads import many, prepared, write_pair
+from fixtures.reports import reports
 
 DEFAULT = "default metrics"
 PRESETS = {

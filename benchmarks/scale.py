@@ -12,11 +12,12 @@ import pyarrow.parquet as pq
 import scorefleet
 from benchmarks.measure import Record, command, median_seconds, timed
 from benchmarks.stand_in_workers import Sleep
-from benchmarks.workloads import many, numbered, reports
+from benchmarks.workloads import many, numbered
+from fixtures.reports import reports
 from scorefleet.inputs.load import load_corpus
-from scorefleet.results.run_dir import RunDir
-from scorefleet.results.store import LEXICAL_SHARD_ROWS
-from scorefleet.runtime.ray_session import private_settings
+from scorefleet.runtime.ray.session import private_settings
+from scorefleet.storage.run_dir import RunDir
+from scorefleet.storage.store import LEXICAL_SHARD_ROWS
 
 BLOCK, WORKERS, SLEEPER_RATE = 100000, 64, 2000
 

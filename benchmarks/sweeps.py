@@ -6,7 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from benchmarks.measure import Record, command
-from benchmarks.workloads import numbered, reports, table, write
+from benchmarks.workloads import numbered, table, write
+from fixtures.reports import reports
 
 CHECKPOINTS = 50
 

@@ -1,14 +1,7 @@
-"""Reports to time, and their files. No text occurs twice, so that skipping duplicates flatters nothing."""
+"""The files that benchmarks time."""
 
-import csv
-import gzip
 import json
 import os
-import random
-import re
-from functools import cache
-from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,57 +11,6 @@ import pyarrow.parquet as pq
 from pyarrow import feather
 
 from benchmarks.measure import command
-
-DATA = os.environ.get("SCOREFLEET_TEST_DATA")
-
-WORDS = """
-the is no are of and normal or pleural heart there lungs size acute in effusion pneumothorax within limits clear focal
-cardiopulmonary consolidation pulmonary right left with mediastinal silhouette disease airspace abnormality stable
-spine thoracic changes degenerative mild lung cardiomediastinal unremarkable evidence contour structures chest without
-calcified lobe bony opacity appear intact vascularity lower upper osseous mediastinum large edema aorta atelectasis
-cardiac bilaterally granuloma opacities small seen visualized volumes low findings identified scarring base nodule
-prior unchanged rib soft hilar fracture enlarged interstitial tortuous infiltrate costophrenic pneumonia lateral
-suspicious apex catheter sternotomy emphysema hyperexpanded diaphragm blunting adenopathy consistent may represent
-""".split()
-
-
-def _made_up_reports() -> list[list[str]]:
-    """Reports with the lengths and word frequencies of real ones, and no meaning."""
-    rng = random.Random(0)
-    words = WORDS + [rng.choice(["sub", "para", "non", "re"]) + rng.choice(WORDS) for _ in range(1500)]
-    weights = list(accumulate(1 / (rank + 3) ** 1.25 for rank in range(len(words))))
-
-    def sentence() -> str:
-        chosen = rng.choices(words, cum_weights=weights, k=rng.randint(2, 11))
-        return " ".join(word + "," * (rng.random() < 0.04) for word in chosen).rstrip(",").capitalize() + "."
-
-    return [[sentence() for _ in range(3 + int(rng.expovariate(0.29)))] for _ in range(3500)]
-
-
-@cache
-def _reports() -> list[list[str]]:
-    if not DATA:
-        return _made_up_reports()
-    with gzip.open(Path(DATA, "iu-xray/indiana_reports.csv.gz"), "rt", newline="") as file:
-        texts = [f"{row['findings']} {row['impression']}".strip() for row in csv.DictReader(file)]
-    return [report for text in texts if len(report := re.split(r"(?<=[a-zA-Z]\.)\s+", text)) >= 3]
-
-
-def reports(rows: int, systems: int = 1, seed: int = 0) -> tuple[list[str], list[list[str]]]:
-    """References, and each system's predictions: reports with some sentences swapped for those of other reports."""
-    sentences = [sentence for report in _reports() for sentence in report]
-    rng, seen = random.Random(seed), set()
-
-    def vary(report: list[str], keep: float) -> list[str]:
-        while True:
-            varied = [sentence if rng.random() < keep else rng.choice(sentences) for sentence in report]
-            if (text := " ".join(varied)) not in seen:
-                seen.add(text)
-                return varied
-
-    references = [vary(rng.choice(_reports()), 0.6) for _ in range(rows)]
-    predictions = [[" ".join(vary(r, 0.2 + 0.3 * k / systems)) for r in references] for k in range(systems)]
-    return [" ".join(report) for report in references], predictions
 
 
 def table(role, texts, shuffled=False):

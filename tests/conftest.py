@@ -30,7 +30,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def stand_ins(tmp_path_factory):
-    from benchmarks.stand_ins import StandIns
+    from fixtures.stand_ins import StandIns
 
     return StandIns(tmp_path_factory.mktemp("stand-ins"))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from scorefleet.metrics.base import MeanMetric
 from scorefleet.metrics.neural.base import NeuralMetric
-from scorefleet.runtime.remote_worker import RemoteWorker
+from scorefleet.runtime.ray.remote_worker import RemoteWorker
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class WithoutTheDriversDisk(RemoteWorker):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        from scorefleet.metrics.neural.files import ModelFiles
+        from scorefleet.models.files import ModelFiles
 
         is_here = ModelFiles.is_here
         ModelFiles.is_here = lambda files: files.folder.is_relative_to(os.environ["XDG_CACHE_HOME"]) and is_here(files)

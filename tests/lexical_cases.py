@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 from texts import corpus
 
 SEEDED = {

@@ -14,11 +14,11 @@ from lexical_cases import LOOP, REPORT, SEEDED, caption_rows, report_rows, same,
 from scorefleet.columns import TEXT, TEXT_LISTS
 from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics import frequencies
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.cider import Cider
+from scorefleet.metrics.lexical import frequencies
+from scorefleet.metrics.lexical.cider import Cider
 from scorefleet.metrics.tokenizers import tokenise_column
-from scorefleet.results.store import LEXICAL_SHARD_ROWS
+from scorefleet.storage.store import LEXICAL_SHARD_ROWS
 from texts import corpus
 
 SPEC = "cider:tokenize=whitespace"

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 from scorefleet.metrics.registry import METRICS
 
 REFERENCES, (PREDICTIONS,) = reports(30)

@@ -10,11 +10,11 @@ import pytest
 
 import faults
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 from scorefleet import InputError, ScorefleetError
-from scorefleet.runtime.actors import Actors
 from scorefleet.runtime.progress import Progress
-from scorefleet.runtime.ray_session import private_settings
+from scorefleet.runtime.ray.actors import Actors
+from scorefleet.runtime.ray.session import private_settings
 
 REFERENCES, (PREDICTIONS,) = reports(400)
 LENGTHS = list(map(len, PREDICTIONS))
@@ -48,7 +48,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def small_shards(monkeypatch):
     for name in ("LEXICAL", "NEURAL"):
-        monkeypatch.setattr(f"scorefleet.results.store.{name}_SHARD_ROWS", 10)
+        monkeypatch.setattr(f"scorefleet.storage.store.{name}_SHARD_ROWS", 10)
 
 
 def calls(folder):
@@ -130,7 +130,7 @@ def test_pending_work_is_demand_and_a_new_node_takes_over_from_a_dead_one(cluste
 
 def test_model_files_reach_nodes_without_the_drivers_disk(cluster, stand_ins, monkeypatch):
     monkeypatch.setattr(Actors, "worker_class", faults.WithoutTheDriversDisk)
-    monkeypatch.setattr("scorefleet.runtime.actors._BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr("scorefleet.runtime.ray.actors._BLOCK_BYTES", 1 << 20)
     specs = [stand_ins.bertscore() + ",layer=2,idf=true,precision=fp32", stand_ins.chexbert() + ",precision=fp32"]
     ours, theirs = (
         scorefleet.score(PREDICTIONS, REFERENCES, specs, ray=ray, device="cpu") for ray in (cluster.address, "off")
@@ -149,7 +149,7 @@ def test_a_node_with_another_build_is_refused(cluster, monkeypatch):
 def test_resources_that_never_come_are_named_at_the_deadline(cluster, monkeypatch, caplog):
     import ray
 
-    monkeypatch.setattr("scorefleet.runtime.actors._PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("scorefleet.runtime.ray.actors._PATIENCE_SECONDS", 0.5)
     ray.init(cluster.address)
     try:
         hog = ray.remote(num_cpus=1)(type("Hog", (), {}))

@@ -20,9 +20,9 @@ from pycocoevalcap.meteor.meteor import Meteor
 
 import scorefleet
 from scorefleet.errors import InputError
-from scorefleet.metrics.coco_meteor import CocoMeteor
-from scorefleet.metrics.meteor15 import cache, tables
-from scorefleet.metrics.meteor15.stemmer import stem
+from scorefleet.metrics.lexical.coco_meteor import CocoMeteor
+from scorefleet.metrics.lexical.meteor15 import cache, tables
+from scorefleet.metrics.lexical.meteor15.stemmer import stem
 from scorefleet_kernels.lexical.meteor15_search import _KEPT_MATCHES
 from texts import PIECES, corpus, text
 
@@ -115,7 +115,7 @@ def test_stems_and_base_forms(jar):
 
 def test_reports(jar, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[1])
-    from benchmarks.workloads import reports
+    from fixtures.reports import reports
 
     references, (predictions,) = reports(400)
     assert_same(jar, predictions, [[reference] for reference in references])
@@ -166,7 +166,7 @@ def test_two_looping_texts_take_little_memory():
 def test_a_row_scores_the_same_in_any_block(monkeypatch):
     rows = corpus(9, rows=60, pieces=[*RELATED, "|||", ",  "])
     _, whole = ours(*rows)
-    monkeypatch.setattr("scorefleet.metrics.coco_meteor._BLOCK_BYTES", 300)
+    monkeypatch.setattr("scorefleet.metrics.lexical.coco_meteor._BLOCK_BYTES", 300)
     np.testing.assert_array_equal(ours(*rows)[1], whole)
 
 
@@ -213,7 +213,7 @@ def test_the_cache_is_built_once_and_mapped(small_sources, tmp_path, monkeypatch
 
 def test_download_rebuilds_a_cache_that_is_cut_short(small_sources, monkeypatch):
     sources = small_sources("not hazy")
-    monkeypatch.setattr("scorefleet.metrics.coco_meteor.installed", lambda: sources)
+    monkeypatch.setattr("scorefleet.metrics.lexical.coco_meteor.installed", lambda: sources)
     CocoMeteor().download()
     whole = cache.cache_path(sources).read_bytes()
     cache.cache_path(sources).write_bytes(whole[: len(whole) // 2])

@@ -14,10 +14,10 @@ import sacrebleu
 from sacrebleu.significance import PairedTest
 
 import scorefleet
-from benchmarks.workloads import reports
-from scorefleet.results import buckets
-from scorefleet.results.comparison import ROUNDS
-from scorefleet.results.significance import could_be_best, p_values
+from fixtures.reports import reports
+from scorefleet.report.comparison import ROUNDS
+from scorefleet.stats import bootstrap
+from scorefleet.stats.significance import could_be_best, p_values
 
 REFERENCES, SYSTEMS = reports(300, systems=3)
 SITES = ["north", "<b>south</b>", "north"] * 100
@@ -114,17 +114,17 @@ def test_the_test_agrees_with_sacrebleus_approximate_randomisation(cli, tmp_path
 def test_intervals_cover_and_tests_hold_their_level(rows):
     """Four systems of one quality, with skewed scores that share each row's difficulty."""
     trials, rng = 1000, np.random.default_rng(rows)
-    assigned = buckets.assign(rows, None)
+    assigned = bootstrap.assign(rows, None)
     sizes = np.bincount(assigned).astype(np.float64)
     # A sum of gamma variables is one, so each bucket's sum is drawn whole.
     sums = rng.gamma(2 * sizes, 1, (trials, 1, len(sizes))) + rng.gamma(sizes, 1, (trials, 4, len(sizes)))
     drawn = np.concatenate(
-        [(sums.reshape(-1, len(sizes)) @ w.T) / (w @ sizes) for w in buckets.draw(len(sizes), ROUNDS)], 1
+        [(sums.reshape(-1, len(sizes)) @ w.T) / (w @ sizes) for w in bootstrap.draw(len(sizes), ROUNDS)], 1
     )
     values, drawn = sums.sum(2) / rows, drawn.reshape(trials, 4, -1)
-    low, high = buckets.interval(drawn[:, :, : buckets.RESAMPLES])
+    low, high = bootstrap.interval(drawn[:, :, : bootstrap.RESAMPLES])
     assert 0.93 <= np.mean((low <= 3) & (high >= 3)) <= 0.97
-    low, high = buckets.interval(drawn[:, 1] - drawn[:, 0])
+    low, high = bootstrap.interval(drawn[:, 1] - drawn[:, 0])
     assert 0.93 <= np.mean((low <= 0) & (high >= 0)) <= 0.97
     trials = list(zip(values, drawn, strict=True))
     assert 0.03 <= np.mean([p_values(*trial, 0).min() < 0.05 for trial in trials]) <= 0.07

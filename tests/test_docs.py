@@ -57,7 +57,7 @@ def test_links(page):
 
 
 def test_imports_point_one_way():
-    layers = "cli sweep report verify api runtime results presets metrics inputs".split()
+    layers = "cli sweep verify report api runtime storage stats presets datasets metrics models inputs".split()
     for place, layer in enumerate(layers):
         for file in [*ROOT.glob(f"engine/scorefleet/{layer}/**/*.py"), *ROOT.glob(f"engine/scorefleet/{layer}.py")]:
             assert not set(re.findall(r"from scorefleet\.(\w+)", file.read_text())) & set(layers[:place]), file

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 
 SECRET = "Mrs Quillfeather has a pneumothorax"
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 from scorefleet import InputError
 from scorefleet.runtime.worker import Worker
 
@@ -21,7 +21,7 @@ LEXICAL = ["bleu", "sentence-bleu", "nltk-bleu", "coco-bleu", "rouge:lsum=true",
 @pytest.fixture
 def scored(monkeypatch):
     """Shards of 100 rows, and the pairs that workers have scored for each metric."""
-    monkeypatch.setattr("scorefleet.results.store.LEXICAL_SHARD_ROWS", 100)
+    monkeypatch.setattr("scorefleet.storage.store.LEXICAL_SHARD_ROWS", 100)
     counts, run = {}, Worker.run
 
     def counting(self, work, table, advance):
@@ -35,7 +35,7 @@ def scored(monkeypatch):
 
 def test_scores_are_bit_identical_for_any_workers_shards_and_company(monkeypatch):
     whole = scorefleet.score({"b": SECOND}, REFERENCES, LEXICAL, workers=1)
-    monkeypatch.setattr("scorefleet.results.store.LEXICAL_SHARD_ROWS", 7)
+    monkeypatch.setattr("scorefleet.storage.store.LEXICAL_SHARD_ROWS", 7)
     cut = scorefleet.score({"a": FIRST, "b": SECOND} | dict.fromkeys("cdefghijk", FIRST), REFERENCES, LEXICAL)
     assert [record for record in cut.records if record["system"] == "b"] == whole.records
     assert cut.rows.slice(250, 250) == whole.rows

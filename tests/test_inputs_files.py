@@ -21,8 +21,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from scorefleet.columns import TEXT
-from scorefleet.inputs import arrays, blocks, ids, read_arrow, read_json, spill
+from scorefleet.inputs import arrays, blocks, ids, spill
 from scorefleet.inputs.describe import describe
+from scorefleet.inputs.formats import arrow as read_arrow
+from scorefleet.inputs.formats import json as read_json
 from scorefleet.inputs.options import Location
 from scorefleet.inputs.read import read_table
 from test_inputs import SECRET, in_tmp_path, load, pairs, refusal, table, write  # noqa: F401

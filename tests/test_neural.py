@@ -10,14 +10,14 @@ import pytest
 import torch
 
 import scorefleet
-from benchmarks.stand_ins import BERT, MODERN_BERT, XLM_R, StandIns
-from benchmarks.workloads import reports
+from fixtures.reports import reports
+from fixtures.stand_ins import BERT, MODERN_BERT, XLM_R, StandIns
 from scorefleet import InputError, ScorefleetError
 from scorefleet.columns import TEXT
-from scorefleet.metrics.bertscore import _reader
-from scorefleet.metrics.neural import files
-from scorefleet.metrics.neural.device import Memory
-from scorefleet.metrics.neural.pieces import Pieces
+from scorefleet.metrics.neural.bertscore import _reader
+from scorefleet.models import files
+from scorefleet.models.device import Memory
+from scorefleet.models.pieces import Pieces
 from scorefleet_kernels.neural.encoder import PackedEncoder
 from texts import PIECES, corpus
 
@@ -51,8 +51,8 @@ def test_roberta_ids_have_the_leading_space_on_any_transformers():
 def test_a_rows_score_depends_on_no_other_row_system_or_batch(stand_ins, name, monkeypatch):
     spec = spec_of(stand_ins, name) + ",precision=fp32"
     alone = numbers(scorefleet.score(PREDICTIONS[5:9], REFERENCES[5:9], spec))
-    monkeypatch.setattr("scorefleet.metrics.neural.device._BUDGETS", {"cpu": 100, "cuda": 100})
-    monkeypatch.setattr("scorefleet.results.store.NEURAL_SHARD_ROWS", 25)
+    monkeypatch.setattr("scorefleet.models.device._BUDGETS", {"cpu": 100, "cuda": 100})
+    monkeypatch.setattr("scorefleet.storage.store.NEURAL_SHARD_ROWS", 25)
     together = numbers(scorefleet.score({"a": OTHERS, "b": PREDICTIONS}, REFERENCES, spec))
     np.testing.assert_allclose(together[45:49], alone, atol=1e-5)
     assert not np.allclose(together[5:9], alone, atol=1e-3)
@@ -171,7 +171,7 @@ def test_a_tokenizer_without_a_limit_takes_the_models(stand_ins, tmp_path):
 def test_idf_is_fitted_before_sharding(stand_ins, monkeypatch):
     spec = spec_of(stand_ins, "bertscore") + ",idf=true,precision=fp32"
     whole = numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec))
-    monkeypatch.setattr("scorefleet.results.store.NEURAL_SHARD_ROWS", 3)
+    monkeypatch.setattr("scorefleet.storage.store.NEURAL_SHARD_ROWS", 3)
     np.testing.assert_allclose(numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec)), whole, atol=1e-6)
 
 

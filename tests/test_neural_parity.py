@@ -7,16 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scorefleet
-from benchmarks.stand_ins import BERT
-from benchmarks.workloads import reports
+from fixtures.reports import reports
+from fixtures.stand_ins import BERT
 from scorefleet.columns import TEXT
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.bertscore import _reader
-from scorefleet.metrics.chexbert import FINDINGS
-from scorefleet.metrics.neural.device import Device
-from scorefleet.metrics.neural.files import find_encoder
-from scorefleet.metrics.neural.radgraph_words import report_words
+from scorefleet.metrics.clinical.chexbert import FINDINGS
+from scorefleet.metrics.neural.bertscore import _reader
 from scorefleet.metrics.spec import parse_metric
+from scorefleet.models.device import Device
+from scorefleet.models.files import find_encoder
+from scorefleet.text.radgraph_words import report_words
 from scorefleet.verify import official_neural
 from scorefleet.verify.request import official_options
 from texts import PIECES, corpus, text

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 from scorefleet import InputError, ScorefleetError
 from scorefleet.metrics.base import MeanMetric
 from test_docs import blocks
@@ -147,7 +147,7 @@ def test_what_is_fitted_is_keyed_by_its_value(tmp_path, monkeypatch):
         def statistics(self, batch, fitted):
             return [fitted["counts"]["a"]] * len(batch)
 
-    monkeypatch.setattr("scorefleet.results.store.LEXICAL_SHARD_ROWS", 1)
+    monkeypatch.setattr("scorefleet.storage.store.LEXICAL_SHARD_ROWS", 1)
     for rows in range(1, 12):
         assert scorefleet.score(["a"] * rows, ["a"] * rows, Counted(), out=tmp_path)["counted"] == rows
 
@@ -172,7 +172,7 @@ def test_classes_of_one_name_do_not_share_results(tmp_path):
     ],
 )
 def test_statistics_of_the_wrong_kind(what, message, monkeypatch):
-    monkeypatch.setattr("scorefleet.results.store.LEXICAL_SHARD_ROWS", 1 if what == "widths" else 2)
+    monkeypatch.setattr("scorefleet.storage.store.LEXICAL_SHARD_ROWS", 1 if what == "widths" else 2)
     with pytest.raises(ScorefleetError, match=message):
         scorefleet.score(*ROWS, Given(what))
 

@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from nltk.translate.bleu_score import sentence_bleu
 
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 from scorefleet import InputError
 from scorefleet.columns import TEXT
-from scorefleet.presets.cleaning import r2gen
 from scorefleet.presets.preset import load_preset, names
-from scorefleet.presets.tagging import METADATA_KEY, Tagger
+from scorefleet.text.cleaning import r2gen
+from scorefleet.text.tagging import METADATA_KEY, Tagger
 from texts import text
 
 REFERENCES, (PREDICTIONS,) = reports(60)

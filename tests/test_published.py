@@ -7,7 +7,7 @@ import pytest
 
 import scorefleet
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.radcliq import bleu_2, combine
+from scorefleet.metrics.clinical.radcliq import bleu_2, combine
 
 R2GEN = [
     (

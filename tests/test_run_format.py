@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from scorefleet.columns import TEXT
-from scorefleet.results import buckets
 from scorefleet.runtime.worker import Worker
+from scorefleet.stats import bootstrap
 
 RUNS = Path(__file__).parent / "runs"
 
@@ -35,5 +35,5 @@ def test_it_opens_and_serves_its_results(cli, tmp_path, monkeypatch, name):
 def test_rows_keep_their_buckets():
     """Sums that were stored earlier are paired with new ones by bucket."""
     ids = pa.array([f"study-{row:06}" for row in range(3000)], TEXT)
-    assert buckets.assign(3000, ids)[:4].tolist() == [940, 1874, 1961, 560]
-    assert buckets.assign(3000, None)[:4].tolist() == [0, 1191, 606, 1599]
+    assert bootstrap.assign(3000, ids)[:4].tolist() == [940, 1874, 1961, 560]
+    assert bootstrap.assign(3000, None)[:4].tolist() == [0, 1191, 606, 1599]

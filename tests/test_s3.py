@@ -8,7 +8,7 @@ import pytest
 from pyarrow import fs
 
 import scorefleet
-from benchmarks.workloads import reports
+from fixtures.reports import reports
 
 REFERENCES, SYSTEMS = reports(300, systems=3)
 
@@ -21,7 +21,7 @@ def bucket(monkeypatch):
     keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true"}
     for name, value in keys.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("scorefleet.results.store.LEXICAL_SHARD_ROWS", 100)
+    monkeypatch.setattr("scorefleet.storage.store.LEXICAL_SHARD_ROWS", 100)
     monkeypatch.setattr("scorefleet.sweep.passes.SETTLE_SECONDS", 0)
     server.start()
     query = "?endpoint_override={}:{}&scheme=http&region=us-east-1".format(*server.get_host_and_port())

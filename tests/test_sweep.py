@@ -14,8 +14,8 @@ import pytest
 from filelock import FileLock
 
 import scorefleet
-from benchmarks.workloads import reports
-from scorefleet.results.steps import run_and_step
+from fixtures.reports import reports
+from scorefleet.inputs.checkpoint_names import run_and_step
 from scorefleet.sweep import passes
 from scorefleet.sweep.finding import Checkpoint, find_checkpoints
 from scorefleet.sweep.listing import open_for_writing

@@ -17,14 +17,14 @@ from scorefleet.metrics.plugins import checked
 from scorefleet.metrics.registry import DEFAULT_METRICS
 from scorefleet.metrics.spec import parse_metric
 from scorefleet.options import RunOptions
-from scorefleet.results.result import Result
 from scorefleet.runtime.choice import make_executor
 from scorefleet.runtime.dispatch import Dispatch
 from scorefleet.runtime.executor import Executor
 from scorefleet.runtime.progress import Progress
+from scorefleet.stats.result import Result
 
 if TYPE_CHECKING:
-    from scorefleet.results.run_dir import RunDir
+    from scorefleet.storage.run_dir import RunDir
 
 Metrics = str | Metric | Sequence[str | Metric] | None
 
@@ -84,7 +84,7 @@ class Scorer:
         corpus = load_corpus(predictions, references, sources, self.read_options(**options))
         if out is None:
             return self.score_corpus(corpus)
-        from scorefleet.results.run_dir import RunDir
+        from scorefleet.storage.run_dir import RunDir
 
         run = RunDir(out)
         result = self.score_corpus(
@@ -102,7 +102,7 @@ class Scorer:
     def score_corpus(self, corpus: Corpus, run: "RunDir | None" = None) -> Result:
         cleaned = corpus
         if self.cleaning:
-            from scorefleet.presets.cleaning import clean
+            from scorefleet.text.cleaning import clean
 
             cleaned = clean(corpus, self.cleaning)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.

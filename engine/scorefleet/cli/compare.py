@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from scorefleet.cli import parameters as p
-from scorefleet.results.formats import render_comparison
+from scorefleet.report.formats import render_comparison
 
 
 def compare(
@@ -17,7 +17,7 @@ def compare(
     form: Annotated[p.Format, typer.Option("--format")] = p.Format.table,
 ) -> None:
     """Test each system against a baseline, and say which cannot be told from the best."""
-    from scorefleet.results import comparison
-    from scorefleet.results.run_dir import RunDir
+    from scorefleet.report import comparison
+    from scorefleet.storage.run_dir import RunDir
 
     print(render_comparison(comparison.compare(RunDir(run_dir), baseline, scores or (), group, by), form), end="")

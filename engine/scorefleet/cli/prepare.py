@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from scorefleet.inputs.options import ReadOptions
-from scorefleet.results.formats import to_table
+from scorefleet.report.formats import to_table
 
 prepare = typer.Typer(no_args_is_help=True, help="Prepare a data set as a paper did.", rich_markup_mode=None)
 
@@ -41,8 +41,8 @@ def iu_rr(
     encoding: Annotated[str, typer.Option(help="Of the CSV files.")] = "utf-8",
 ) -> None:
     """Filter, split and tag the IU X-ray collection for --preset iu-rr (Yuan et al. 2019)."""
-    from scorefleet.presets import iu_collection, iu_rr
-    from scorefleet.presets.tagging import Tagger
+    from scorefleet.datasets import iu_collection, iu_rr
+    from scorefleet.text.tagging import Tagger
 
     studies = iu_collection.read_studies(reports, projections, ReadOptions(encoding=encoding))
     chosen = iu_collection.read_ids(test_ids, {study.id for study in studies}) if test_ids else None

@@ -20,7 +20,7 @@ def report(
     """Write RUN_DIR/report.html: one file, which opens without a network."""
     from scorefleet.files import replacing
     from scorefleet.report.page import render_page
-    from scorefleet.results.run_dir import RunDir
+    from scorefleet.storage.run_dir import RunDir
 
     run = RunDir(run_dir)
     if worst and (not out or (run.folder.local and out.resolve().is_relative_to(run.folder.local.resolve()))):

@@ -8,7 +8,7 @@ import typer
 from scorefleet.cli import parameters as p
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.options import RunOptions
-from scorefleet.results.formats import counts_line, render_scores
+from scorefleet.report.formats import counts_line, render_scores
 
 log = logging.getLogger(__name__)
 

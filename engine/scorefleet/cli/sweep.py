@@ -11,10 +11,10 @@ from scorefleet.cli import parameters as p
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.options import RunOptions
-from scorefleet.results.formats import printable, render_scores
+from scorefleet.report.formats import printable, render_scores
 
 if TYPE_CHECKING:
-    from scorefleet.results.manifest import Manifest
+    from scorefleet.storage.manifest import Manifest
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def sweep(
 
     from scorefleet.api import Scorer, scorer_options
     from scorefleet.cli.progress import ProgressBars
-    from scorefleet.results.run_dir import RunDir
+    from scorefleet.storage.run_dir import RunDir
     from scorefleet.sweep import tensorboard as board
     from scorefleet.sweep.passes import Sweep
 
@@ -82,7 +82,7 @@ def sweep(
 
 
 def _show(manifest: "Manifest", present: list[str], best: str | None, form: p.Format) -> None:
-    from scorefleet.results.ranking import best_system
+    from scorefleet.report.ranking import best_system
 
     for name, mark in manifest.broken.items():
         kept = " Its earlier scores are kept." if name in manifest.systems else ""

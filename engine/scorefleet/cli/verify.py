@@ -7,7 +7,7 @@ import typer
 
 from scorefleet.cli import parameters as p
 from scorefleet.errors import InputError
-from scorefleet.results.formats import to_table
+from scorefleet.report.formats import to_table
 
 
 def verify(
@@ -17,7 +17,7 @@ def verify(
     seed: Annotated[int, typer.Option(min=0, help="For the sample.")] = 0,
 ) -> None:
     """Rescore a sample of the rows with the official packages, and exit 1 if a gap is past its tolerance."""
-    from scorefleet.results.run_dir import RunDir
+    from scorefleet.storage.run_dir import RunDir
     from scorefleet.verify.check import check_run
 
     checks = check_run(RunDir(run_dir), rows, python or sys.executable, seed)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from scorefleet.hashing import digest
@@ -26,6 +27,12 @@ class Corpus:
     """The key-value metadata of the references' Parquet or Arrow file."""
     cleaning: tuple[str, ...] = ()
     """The steps that the texts have been through."""
+    row_numbers: np.ndarray | None = None
+    """Where there are no ids and rows were left out: each row's number in its file, from 1."""
+    given_names: frozenset[str] = frozenset()
+    """The systems that the user named, and that keep their names in a run directory."""
+    has_references: bool = True
+    """False where none were given, for metrics that read none. Each row then has one empty reference."""
 
     def __len__(self) -> int:
         return len(self.references)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,8 @@ class References:
 
 def load_corpus(predictions: Any, references: Any, sources: Any, options: ReadOptions) -> Corpus:
     systems = by_name(predictions)
-    return add_systems(load_references(references, sources, options), systems, options)
+    corpus = add_systems(load_references(references, sources, options), systems, options)
+    return replace(corpus, given_names=frozenset(systems)) if isinstance(predictions, Mapping) else corpus
 
 
 def load_references(references: Any, sources: Any, options: ReadOptions, extra: str | None = None) -> References:

@@ -11,13 +11,13 @@ from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
 from scorefleet.inputs.cells import Place, labels
 from scorefleet.inputs.files import File, locate
+from scorefleet.inputs.formats.arrow import read_arrow, read_parquet
+from scorefleet.inputs.formats.csv import read_csv
+from scorefleet.inputs.formats.json import read_json, read_json_lines
+from scorefleet.inputs.formats.lines import read_lines
 from scorefleet.inputs.objects import from_object
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
-from scorefleet.inputs.read_arrow import read_arrow, read_parquet
-from scorefleet.inputs.read_csv import read_csv
-from scorefleet.inputs.read_json import read_json, read_json_lines
-from scorefleet.inputs.read_lines import read_lines
 from scorefleet.inputs.sheet import BARE, Cells, Sheet, bare
 
 

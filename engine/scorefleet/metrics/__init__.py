@@ -1,1 +1,1 @@
-"""The metric contract, the table of names, and one file a metric."""
+"""The metrics, and their contract."""

@@ -14,7 +14,7 @@ from scorefleet.columns import TEXT, bounds_of
 from scorefleet_kernels.ragged import bounds_from, ranges
 
 if TYPE_CHECKING:
-    from scorefleet.metrics.neural.device import Device
+    from scorefleet.models.device import Device
 
 T = TypeVar("T")
 

@@ -13,22 +13,22 @@ DEFAULT_METRICS = ("bleu", "rouge", "chrf")
 
 # A metric's module is imported only when it is asked for.
 METRICS = {
-    "bleu": "scorefleet.metrics.bleu:Bleu",
-    "sentence-bleu": "scorefleet.metrics.bleu:SentenceBleu",
-    "nltk-bleu": "scorefleet.metrics.nltk_bleu:NltkBleu",
-    "coco-bleu": "scorefleet.metrics.coco_bleu:CocoBleu",
-    "rouge": "scorefleet.metrics.rouge:Rouge",
-    "coco-rouge": "scorefleet.metrics.coco_rouge:CocoRouge",
-    "chrf": "scorefleet.metrics.chrf:Chrf",
-    "ter": "scorefleet.metrics.ter:Ter",
-    "cider": "scorefleet.metrics.cider:Cider",
-    "nltk-meteor": "scorefleet.metrics.nltk_meteor:NltkMeteor",
-    "coco-meteor": "scorefleet.metrics.coco_meteor:CocoMeteor",
-    "bertscore": "scorefleet.metrics.bertscore:BertScore",
-    "comet": "scorefleet.metrics.comet:Comet",
-    "chexbert": "scorefleet.metrics.chexbert:Chexbert",
-    "radgraph": "scorefleet.metrics.radgraph:RadGraph",
-    "radcliq": "scorefleet.metrics.radcliq:RadCliQ",
+    "bleu": "scorefleet.metrics.lexical.bleu:Bleu",
+    "sentence-bleu": "scorefleet.metrics.lexical.bleu:SentenceBleu",
+    "nltk-bleu": "scorefleet.metrics.lexical.nltk_bleu:NltkBleu",
+    "coco-bleu": "scorefleet.metrics.lexical.coco_bleu:CocoBleu",
+    "rouge": "scorefleet.metrics.lexical.rouge:Rouge",
+    "coco-rouge": "scorefleet.metrics.lexical.coco_rouge:CocoRouge",
+    "chrf": "scorefleet.metrics.lexical.chrf:Chrf",
+    "ter": "scorefleet.metrics.lexical.ter:Ter",
+    "cider": "scorefleet.metrics.lexical.cider:Cider",
+    "nltk-meteor": "scorefleet.metrics.lexical.nltk_meteor:NltkMeteor",
+    "coco-meteor": "scorefleet.metrics.lexical.coco_meteor:CocoMeteor",
+    "bertscore": "scorefleet.metrics.neural.bertscore:BertScore",
+    "comet": "scorefleet.metrics.neural.comet:Comet",
+    "chexbert": "scorefleet.metrics.clinical.chexbert:Chexbert",
+    "radgraph": "scorefleet.metrics.clinical.radgraph:RadGraph",
+    "radcliq": "scorefleet.metrics.clinical.radcliq:RadCliQ",
 }
 
 

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import arrow_of, lowercased, texts_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics import nltk_words, sacrebleu_words
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.scripts import LETTERS, UNSPACED, characters_in, require_spaces
+from scorefleet.text import nltk_words, sacrebleu_words
+from scorefleet.text.scripts import LETTERS, UNSPACED, characters_in, require_spaces
 from scorefleet_kernels.lexical import splitters
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 

@@ -1,1 +1,1 @@
-"""Papers' protocols: a YAML file each, the text cleaning that they name, and data set preparation."""
+"""A YAML file for each paper's protocol, and their reader."""

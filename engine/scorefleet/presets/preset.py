@@ -14,7 +14,7 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.metrics.job import Request, Shown
 from scorefleet.metrics.spec import parse_metric, parse_options
-from scorefleet.presets.cleaning import STEPS
+from scorefleet.text.cleaning import STEPS
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The HTML report of a run."""
+"""What is shown of a run: tables, comparisons and the HTML page."""

@@ -12,9 +12,9 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from scorefleet.results.formats import printable
-from scorefleet.results.result import Record
-from scorefleet.results.steps import run_and_step
+from scorefleet.inputs.checkpoint_names import run_and_step
+from scorefleet.report.formats import printable
+from scorefleet.stats.result import Record
 
 _STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a name is a dollar sign.

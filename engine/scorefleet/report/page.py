@@ -7,13 +7,12 @@ import jinja2
 import numpy as np
 
 from scorefleet.inputs.reload import reload
-from scorefleet.report import charts
-from scorefleet.results import formats
-from scorefleet.results.comparison import compare
-from scorefleet.results.manifest import Manifest
-from scorefleet.results.ranking import comparable, direction
-from scorefleet.results.result import Record
-from scorefleet.results.run_dir import RunDir
+from scorefleet.report import charts, formats
+from scorefleet.report.comparison import compare
+from scorefleet.report.ranking import comparable, direction
+from scorefleet.stats.result import Record
+from scorefleet.storage.manifest import Manifest
+from scorefleet.storage.run_dir import RunDir
 
 
 def render_page(run: RunDir, baseline: str | None, group: str | None, by: str | None, worst: int) -> str:

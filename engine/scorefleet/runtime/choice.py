@@ -13,7 +13,7 @@ def make_executor(options: RunOptions, neural: bool, remember: bool) -> Executor
         address = os.environ.get("RAY_ADDRESS") or ("local" if neural and _has_several_gpus(options) else "off")
     if address == "off":
         return Threads(options, remember)
-    from scorefleet.runtime.actors import Actors
+    from scorefleet.runtime.ray.actors import Actors
 
     return Actors(address, options, remember)
 

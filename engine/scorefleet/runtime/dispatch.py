@@ -13,12 +13,12 @@ from scorefleet.errors import ScorefleetError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.names import shown_id
 from scorefleet.metrics.job import Job
-from scorefleet.results.statistics import Statistics
-from scorefleet.results.store import Keys, Store, shards_of
 from scorefleet.runtime.executor import Executor, WorkerLost
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.tasks import Task, plan
 from scorefleet.runtime.worker import Outcome
+from scorefleet.stats.rows import Statistics
+from scorefleet.storage.store import Keys, Store, shards_of
 
 _MOST_LOSSES = 3
 _POLL_SECONDS = 0.05

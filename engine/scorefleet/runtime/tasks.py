@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.results.store import shards_of
+from scorefleet.storage.store import shards_of
 
 # Lexical workers hold the tokens of all a task's systems. Neural ones stream them, and gain from taking all at once.
 _MOST_LEXICAL_SYSTEMS = 8

@@ -14,7 +14,7 @@ from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.plugins import statistics_of
 
 if TYPE_CHECKING:
-    from scorefleet.metrics.neural.device import Device
+    from scorefleet.models.device import Device
 
 # While the GPU runs one thread's task, a second tokenises the next and a third finishes the last.
 GPU_THREADS = 3
@@ -43,7 +43,7 @@ class Worker:
         """Without a device it serves lexical metrics, and never imports torch."""
         self._device: Device | None = None
         if device:
-            from scorefleet.metrics.neural import device as devices
+            from scorefleet.models import device as devices
 
             self._device = devices.Device(device, remember)
 

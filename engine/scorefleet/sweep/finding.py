@@ -12,9 +12,9 @@ from typing import NamedTuple
 from pyarrow import fs
 
 from scorefleet.errors import InputError
+from scorefleet.inputs.checkpoint_names import order
 from scorefleet.inputs.paths import address_of, is_data_file, parse_name
-from scorefleet.results.folder import Folder
-from scorefleet.results.steps import order
+from scorefleet.storage.folder import Folder
 from scorefleet.sweep.listing import State, is_hidden, list_files
 
 # What trainers save beside their predictions.

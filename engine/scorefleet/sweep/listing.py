@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from scorefleet.results.folder import Folder
+from scorefleet.storage.folder import Folder
 
 State = list[list[int]]
 """For each file: its size, its modification time in ns, and on a local disk its change time and its inode."""

@@ -16,9 +16,9 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import References, add_systems, load_references
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.inputs.paths import address_of
-from scorefleet.results.formats import counts_line, printable
-from scorefleet.results.manifest import Manifest, references_digest
-from scorefleet.results.run_dir import RunDir
+from scorefleet.report.formats import counts_line, printable
+from scorefleet.storage.manifest import Manifest, references_digest
+from scorefleet.storage.run_dir import RunDir
 from scorefleet.sweep.finding import Checkpoint, find_checkpoints
 from scorefleet.sweep.listing import open_for_writing, state_of
 

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 from scorefleet.errors import InputError
 from scorefleet.files import replacing
 from scorefleet.hashing import digest
-from scorefleet.results.folder import safe_path
-from scorefleet.results.manifest import Manifest
-from scorefleet.results.steps import run_and_step
+from scorefleet.inputs.checkpoint_names import run_and_step
+from scorefleet.storage.folder import safe_path
+from scorefleet.storage.manifest import Manifest
 
 
 def check_installed() -> None:

@@ -15,9 +15,9 @@ from scorefleet.inputs.reload import reload
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import definition
 from scorefleet.metrics.registry import METRICS
-from scorefleet.results.manifest import MetricEntry, SystemEntry
-from scorefleet.results.rereading import scored_texts, without_deleted
-from scorefleet.results.run_dir import RunDir
+from scorefleet.storage.manifest import MetricEntry, SystemEntry
+from scorefleet.storage.rereading import scored_texts, without_deleted
+from scorefleet.storage.run_dir import RunDir
 from scorefleet.verify.request import official_options
 
 # By the start of a column's name: in fp32 and in fp16.

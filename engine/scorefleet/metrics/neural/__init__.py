@@ -1,1 +1,1 @@
-"""What the neural metrics share: model files, word pieces, the device, and checkpoint loaders."""
+"""Metrics of any text that run an encoder."""

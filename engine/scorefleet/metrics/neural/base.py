@@ -12,11 +12,11 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, Metric
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.neural.files import ModelFiles
+from scorefleet.models.files import ModelFiles
 from scorefleet_kernels.ragged import bounds_from
 
 if TYPE_CHECKING:
-    from scorefleet.metrics.neural.device import Device
+    from scorefleet.models.device import Device
     from scorefleet_kernels.neural.batching import Feed
 
 

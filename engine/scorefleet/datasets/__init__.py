@@ -1,0 +1,1 @@
+"""Prepares a data set as a paper did."""

@@ -1,0 +1,85 @@
+"""METEOR 1.5 for English, as pycocoevalcap runs it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from scorefleet.columns import arrow_of, bounds_of, texts_of
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics.base import Fitted, Metric, Scores, ratio
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.lexical.meteor15.cache import cached, sources_digest
+from scorefleet.metrics.lexical.meteor15.lexicon import lexicon
+from scorefleet.metrics.lexical.meteor15.normaliser import with_cleaned
+from scorefleet.metrics.lexical.meteor15.tables import installed
+from scorefleet_kernels.lexical.meteor15_links import link
+from scorefleet_kernels.lexical.meteor15_search import UNMATCHED, align
+
+ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
+MATCH_WEIGHTS = 1.0, 0.6, 0.8, 0.6  # Exact, stem, synonym, paraphrase.
+WORD_WEIGHTS = DELTA, 1 - DELTA  # Content, function.
+_BLOCK_BYTES = 1 << 18  # Pairs are aligned about this much text at a time, which bounds the memory.
+
+
+def _weighted_share(counts: np.ndarray) -> np.ndarray:
+    """The precision or the recall. Sums are in the jar's order, since the last bit can choose between references."""
+    matched, length = np.zeros((2, counts.shape[-1]))
+    for words, word_weight in zip(counts, WORD_WEIGHTS, strict=True):
+        length += word_weight * words.sum(axis=0)
+        for kind, match_weight in enumerate(MATCH_WEIGHTS):
+            matched += words[kind] * match_weight * word_weight
+    return ratio(matched, length)
+
+
+def _meteor(statistics: np.ndarray) -> np.ndarray:
+    columns = np.ascontiguousarray(statistics.T, np.float64)
+    counts, chunks = columns[:-1].reshape(2, 2, UNMATCHED + 1, len(statistics)), columns[-1]
+    precision, recall = map(_weighted_share, counts)
+    with np.errstate(divide="ignore"):
+        mean = 1 / ((1 - ALPHA) / precision + ALPHA / recall)
+    fragmentation = ratio(chunks, counts[:, :, :UNMATCHED].sum(axis=(0, 1, 2)) / 2)
+    return mean * (1 - GAMMA * fragmentation**BETA)
+
+
+def _pair_statistics(column: pa.Array, pairs: np.ndarray) -> np.ndarray:
+    """The counts of `align` and then the chunks, for each column of `pairs`: a prediction and a reference."""
+    english = lexicon()
+    needed, places = np.unique(pairs.ravel(), return_inverse=True)
+    predictions, references = places.reshape(pairs.shape)
+    texts, predictions = with_cleaned(texts_of(column.take(arrow_of(needed))), predictions)
+    tokens, vocabulary = english.normalise(texts)
+    words = english.describe(vocabulary.words())
+    terms, links = link(tokens, words, english.paraphrases)
+    counts, chunks = align(tokens, words.is_function, terms, links, predictions, references)
+    # A pair that matches whole and in one chunk has no penalty, and adds no chunk to the corpus.
+    chunks[(chunks == 1) & ~counts[..., UNMATCHED].any(axis=(1, 2))] = 0
+    return np.column_stack([counts.reshape(len(chunks), -1), chunks])
+
+
+@dataclass(frozen=True)
+class CocoMeteor(Metric):
+    """pycocoevalcap's Meteor (METEOR 1.5), from the summed statistics of each row's best reference, 0 to 1."""
+
+    name = "coco-meteor"
+
+    def settle(self, corpus: Corpus) -> Self:
+        installed()
+        return self
+
+    def download(self) -> None:
+        cached(installed())
+
+    def identity(self) -> dict[str, object]:
+        return {"tables": sources_digest(installed())}
+
+    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
+        pairs, sizes = np.stack([batch.pair_predictions, batch.references]), np.diff(bounds_of(batch.texts))
+        blocks = np.cumsum(sizes[pairs].sum(axis=0)) // _BLOCK_BYTES
+        parts = np.split(pairs, np.flatnonzero(np.diff(blocks)) + 1, axis=1)
+        statistics = np.concatenate([_pair_statistics(batch.texts, part) for part in parts])
+        return batch.best(statistics, _meteor(statistics))
+
+    def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
+        return {self.name: _meteor(sums)}

@@ -1,0 +1,1 @@
+"""Model files, checkpoint loaders, the device, and what models make of texts."""

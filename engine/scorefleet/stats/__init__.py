@@ -1,0 +1,1 @@
+"""From rows' statistics to scores, intervals and tests."""

@@ -1,0 +1,1 @@
+"""Tokenisers, and the steps that clean a text."""
