@@ -348,3 +348,16 @@ def test_describe(rows):
         "distinct": len(set(predictions)),
         "length ratio": pytest.approx(sum(len(prediction.split()) for prediction in predictions) / length),
     }
+
+
+def test_sources_may_stand_in_for_references():
+    predictions, sources = write("p.txt", "a\nb\n"), write("s.txt", "x\ny\n")
+    for inputs in ((predictions, None, sources), (write("p.csv", "mt,src\na,x\nb,y\n"), None, None)):
+        corpus = load_corpus(*inputs, ReadOptions(), references_optional=True)
+        for read in (corpus, reload("p", corpus.origins["p"])):
+            assert not read.has_references
+            assert (read.references.to_pylist(), read.sources.to_pylist()) == ([[""], [""]], ["x", "y"])
+    found = load_corpus(write("q.csv", "mt,ref\na,r\nb,s\n"), None, sources, ReadOptions(), references_optional=True)
+    assert found.has_references and found.references.to_pylist() == [["r"], ["s"]]
+    with pytest.raises(InputError, match="-r"):
+        load_corpus(predictions, None, None, ReadOptions(), references_optional=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from scorefleet.columns import bounds_of
 from scorefleet.errors import InputError
-from scorefleet.inputs.arrays import side_by_side, spans, take
+from scorefleet.inputs.arrays import lists_of, side_by_side, spans, take
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.join import Match, match
 from scorefleet.inputs.names import kind_of, matching
@@ -30,15 +30,22 @@ class References:
     source: Side | None
     joined: Side | None
     """The rows of the first side, with the references of all."""
+    optional: bool = False
+    """Whether sources will do in place of references."""
 
 
-def load_corpus(predictions: Any, references: Any, sources: Any, options: ReadOptions) -> Corpus:
+def load_corpus(
+    predictions: Any, references: Any, sources: Any, options: ReadOptions, references_optional: bool = False
+) -> Corpus:
     systems = by_name(predictions)
-    corpus = add_systems(load_references(references, sources, options), systems, options)
+    loaded = load_references(references, sources, options, references_optional=references_optional)
+    corpus = add_systems(loaded, systems, options)
     return replace(corpus, given_names=frozenset(systems)) if isinstance(predictions, Mapping) else corpus
 
 
-def load_references(references: Any, sources: Any, options: ReadOptions, extra: str | None = None) -> References:
+def load_references(
+    references: Any, sources: Any, options: ReadOptions, extra: str | None = None, references_optional: bool = False
+) -> References:
     """`extra` is one more column to read from the first input."""
     inputs = [] if references is None else several(references, "references")
     sides = [
@@ -46,7 +53,7 @@ def load_references(references: Any, sources: Any, options: ReadOptions, extra: 
         for place, given in enumerate(inputs)
     ]
     source = None if sources is None else read_side(single(sources, "sources"), ("source",), "sources", options)
-    return References(sides, source, _joined(sides, source, options) if sides else None)
+    return References(sides, source, _joined(sides, source, options) if sides else None, references_optional)
 
 
 def add_systems(references: References, systems: Mapping[str, Any], options: ReadOptions) -> Corpus:
@@ -64,7 +71,13 @@ def read_systems(
     for system, given in systems.items():
         # The keys of a dict could be anything, so a system is named in messages only by its place.
         name = "predictions" if len(systems) == 1 else f"predictions of system {len(sides) + 1}"
-        sides[system] = read_side(single(given, name), roles, name, options, None if sides else extra)
+        side = read_side(single(given, name), roles, name, options, None if sides else extra, True, references.optional)
+        if "reference" in roles and "reference" not in side.columns:
+            if references.source is None and "source" not in side.columns:
+                raise InputError(f"{side.name} has no references and no sources. Give them with -r or --source.")
+            side.columns["reference"] = lists_of(take(side.columns["prediction"], np.full(len(side), -1)))
+            side.has_references = False
+        sides[system] = side
     return sides
 
 
@@ -112,6 +125,9 @@ def assemble(references: References, sides: dict[str, Side], options: ReadOption
         "dropped_rows": 0 if rows is None else len(base) - len(rows),
         "unreferenced_rows": unreferenced,
     }
+    has_references = holder is None or sides[holder].has_references
+    if not has_references:
+        common["has_references"] = False
     systems, origins = {}, {}
     for system, side in sides.items():
         found = matches[system]
@@ -121,6 +137,8 @@ def assemble(references: References, sides: dict[str, Side], options: ReadOption
         origins[system] = {"predictions": side.record, **common, "missing_ids": found.missing, "extra_ids": found.extra}
     kept = {role: take(column, rows) for role, column in columns.items() if role != "prediction"}
     corpus = Corpus(kept["reference"], systems, kept.get("id"), kept.get("source"), origins, base.metadata)
+    if not has_references:
+        corpus = replace(corpus, has_references=False)
     return corpus, kept.get("extra")
 
 

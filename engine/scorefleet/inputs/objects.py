@@ -80,7 +80,8 @@ def _from_mapping(value: Mapping[Any, Any], name: str, options: ReadOptions) -> 
         captions: dict[str, list[Any]] = {}
         for image, caption in zip(*fields_of(value["annotations"], ["image_id", "caption"], name), strict=True):
             captions.setdefault("" if image is None else str(image), []).append(caption)
-        return _columns({"image_id": list(captions), "caption": list(captions.values())}, name)
+        sheet = _columns({"image_id": list(captions), "caption": list(captions.values())}, name)
+        return Sheet(sheet.names, sheet.batches, {"scorefleet.layout": "coco"})
     tables = {str(key): rows for key, rows in value.items() if _is_records(rows)}
     by_image = all("caption" in rows[0] and str(rows[0].get("image_id")) == key for key, rows in tables.items())
     if by_image and len(tables) == len(value):  # pycocoevalcap's {id: [{image_id, caption}]}

@@ -48,7 +48,9 @@ def _read_again(origin: Origin, predictions: list[Any], extra: str | None) -> tu
         raise InputError("The texts came from memory or a pipe, and cannot be read again. Score them from files.")
     options, inside = ReadOptions(**origin["options"]), origin["references_in_predictions"]
     paths, source = [Location(file["path"]) for file in files], origin["sources"]
-    references = load_references(None if inside else paths, source and Location(source["path"]), options, extra)
+    optional = not origin.get("has_references", True)
+    sources = source and Location(source["path"])
+    references = load_references(None if inside else paths, sources, options, extra, optional)
     systems = {record["path"]: Location(record["path"]) for record in records}
     sides = read_systems(references, systems, options, extra if inside else None)
     pairs = [*zip(files, references.sides, strict=not inside), *((record, sides[record["path"]]) for record in records)]

@@ -37,6 +37,7 @@ class Side:
     names: list[str] = field(default_factory=list)
     address: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
+    has_references: bool = True
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -65,7 +66,13 @@ def is_path(given: Any) -> bool:
 
 
 def read_side(
-    given: Any, roles: tuple[str, ...], name: str, options: ReadOptions, extra: str | None = None, alone: bool = True
+    given: Any,
+    roles: tuple[str, ...],
+    name: str,
+    options: ReadOptions,
+    extra: str | None = None,
+    alone: bool = True,
+    optional: bool = False,
 ) -> Side:
     """`name` is for an input in memory, and `extra` is one more column to read.
 
@@ -77,17 +84,25 @@ def read_side(
     if len(roles) == 1 and extra is None and _is_column(given):
         return Side(name, {roles[0]: _convert(roles[0], [given], [Place(name)], alone)})
     if not is_path(given):
-        return _read(open_memory(given, name, options), roles, name, options, extra, alone)
+        sheet = open_memory(given, name, options)
+        return _read(sheet, _roles(sheet, roles, options, optional), name, options, extra, alone)
     file = locate(given, name)
     # An empty cell is how CSV writes a null.
     alone = alone and (file.format or options.input_format) not in ("csv", "tsv")
-    side = _read(open_file(file, options), roles, file.name, options, extra, alone)
+    sheet = open_file(file, options)
+    side = _read(sheet, _roles(sheet, roles, options, optional), file.name, options, extra, alone)
     side.address = file.address
     if used := [_use(role, names) for role, names in side.chosen.items() if names != [BARE] and role != "extra"]:
         kinds = {kind_of(column) for column in side.names}
         whole = kind_of(side.chosen.get("reference", [""])[0]) == "text" and kinds & set(SECTIONS)
         log.info("%s: %s.%s", side.name, ", ".join(used), " --section scores its sections instead." if whole else "")
     return side
+
+
+def _roles(sheet: Sheet, roles: tuple[str, ...], options: ReadOptions, optional: bool) -> tuple[str, ...]:
+    kinds = set(map(kind_of, sheet.names))
+    found = kinds & {"reference", "numbered reference"} or ("prediction" in kinds and kinds & {"text", *SECTIONS})
+    return roles[:1] if optional and not found and not options.reference_column else roles
 
 
 def _is_column(given: Any) -> bool:
