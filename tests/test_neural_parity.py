@@ -10,6 +10,7 @@ import scorefleet
 from fixtures.reports import reports
 from fixtures.stand_ins import BERT
 from scorefleet.columns import TEXT
+from scorefleet.metrics.base import Context
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.clinical.chexbert import FINDINGS
 from scorefleet.metrics.neural.bertscore import _reader
@@ -168,7 +169,7 @@ def test_radgraph_rewards(stand_ins, definition):
 @pytest.mark.parametrize("variant", ["radgraph", "radgraph-xl", "modern-radgraph-xl"])
 def test_radgraph_graphs(stand_ins, variant):
     texts = [text for text in dict.fromkeys(rows()[0]) if text.strip()]
-    metric = parse_metric(stand_ins.radgraph(variant)).located().on("cpu")
+    metric = parse_metric(stand_ins.radgraph(variant)).resolve(Context())
     batch = Batch.of(pa.array([[text] for text in texts], pa.large_list(TEXT)), [pa.array(texts, TEXT)])
     batch.device = Device("cpu")
     batch.device.budget = 256

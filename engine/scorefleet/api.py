@@ -11,7 +11,7 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
-from scorefleet.metrics.base import Metric
+from scorefleet.metrics.base import Context, Metric
 from scorefleet.metrics.job import Request, make_jobs, settled
 from scorefleet.metrics.plugins import checked
 from scorefleet.metrics.registry import DEFAULT_METRICS
@@ -106,13 +106,12 @@ class Scorer:
 
             cleaned = clean(corpus, self.cleaning)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
-        ready = [settled(request.metric, cleaned) for request in self.requests]
+        context = Context(cleaned.sources is not None, lambda: self._started().device_type())
+        ready = [settled(request.metric, cleaned, context) for request in self.requests]
         if run:
             run.prepare()
-        ready = [metric.located() for metric in ready]
         with self._lock:
             executor = self._started()
-            ready = [metric.on(executor.device_type()) if metric.neural else metric for metric in ready]
             jobs = make_jobs(self.requests, ready, cleaned)
             statistics = Dispatch(jobs, cleaned, executor, run.store if run else None, self._progress).run()
         return Result(corpus, jobs, statistics, cleaned.cleaning)

@@ -3,35 +3,72 @@
 import secrets
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import Field, dataclass, field, fields
+from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
 from scorefleet.hashing import digest, file_digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.batch import Batch
 
+if TYPE_CHECKING:
+    from scorefleet.models.annotator import Annotator
+
 Scores = dict[str, np.ndarray]
 Fitted = dict[str, Any]
+
+OfficialScorer = Callable[[list[str], list[list[str]], Any], dict[str, list[Any]]]
+"""From predictions, each row's references and any sources, to a list for each per-row column."""
+
+
+class Needs(StrEnum):
+    """What a metric runs on. Each has a pool of workers, and sizes of its own for shards and tasks."""
+
+    CORE = "core"
+    """One CPU core."""
+    DEVICE = "device"
+    """A GPU, or else all of a machine's cores, which its model shares with other metrics' models."""
+
+
+class Context(NamedTuple):
+    """What a metric's defaults may depend on."""
+
+    has_sources: bool = False
+    device_type: Callable[[], str] = lambda: "cpu"
+    """Asking for it starts the workers, so ask once the model's files are found."""
+
+
+class Tolerance(NamedTuple):
+    """How far a per-row column may be from the official package's."""
+
+    limit: float
+    relative: bool = False
+    of_mean: bool = False
+    """For a column that jumps when a decision tips. A sample is also allowed what two rows can move its mean by."""
 
 
 @dataclass(frozen=True)
 class Metric(ABC):
     """A subclass is a frozen dataclass, and its fields are the options of `NAME:key=value`.
 
-    The driver calls `settle`, `located`, `on`, `identity` and `fit` in that order. Workers then call `statistics`.
+    The driver calls `check` on the metric as the user wrote it. It calls `resolve` once, and all else on its result.
     """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when the statistics change, so that no stored result of the older definition is used."""
-    neural: ClassVar[bool] = False
-    """Whether it runs on the workers that hold models."""
+    needs: ClassVar[Needs] = Needs.CORE
     lower_is_better: ClassVar[tuple[str, ...]] = ()
     """The scores for which that is so."""
+    inverses: ClassVar[dict[str, str]] = {}
+    """Scores that are 1 over another, and that other. It decides their ranks, tests and intervals, and where it is
+    not positive they have no value."""
     code: ClassVar[str] = ""
     """For a class from outside scorefleet, a hash of its source, so that an edit is never served an old result."""
 
@@ -40,6 +77,12 @@ class Metric(ABC):
             file = Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")
             source = file_digest(file) if file.is_file() else secrets.token_hex()  # A notebook has no file.
             cls.code = digest(cls.code, cls.__qualname__, source)[:16]
+
+    # What it is.
+
+    @property
+    def neural(self) -> bool:
+        return self.needs is Needs.DEVICE
 
     @property
     def revision(self) -> int | str:
@@ -54,41 +97,56 @@ class Metric(ABC):
         values = {option.name: getattr(self, option.name) for option in self.option_fields()}
         return {name: str(value) if isinstance(value, Path) else value for name, value in values.items()}
 
-    def settle(self, corpus: Corpus) -> Self:
-        """This metric with every default filled in. Raises InputError if the texts do not suit it. Loads no model."""
-        return self
-
-    def located(self) -> Self:
-        """This metric with its model's files fetched and checked, and the defaults that depend on them filled in."""
-        return self
-
-    def download(self) -> None:
-        """Fetches all that it needs to run without a network."""
-        self.located()
-
-    def on(self, device_type: str) -> Self:
-        """A neural metric, with whatever depends on the workers' device filled in."""
-        return self
+    def identity(self) -> dict[str, object]:
+        """All that decides the statistics, for the signature: the options, and the hash of any model."""
+        return self.options
 
     @property
     def reads_sources(self) -> bool:
         return False
 
-    def identity(self) -> dict[str, object]:
-        """All that decides the statistics, for the signature: the options, and the hash of any model."""
-        return self.options
+    @property
+    def reads_references(self) -> bool:
+        """Where the model decides, false until it is resolved."""
+        return True
+
+    @property
+    def annotators(self) -> tuple["Annotator", ...]:
+        """Those whose annotations of references are worth keeping from one checkpoint to the next."""
+        return ()
+
+    # Getting ready.
+
+    def check(self, corpus: Corpus) -> None:  # noqa: B027
+        """Raises InputError if the texts do not suit it. Fetches no model."""
+
+    def resolve(self, context: Context) -> Self:
+        """This metric with every default filled in, and its model's files fetched and checked."""
+        return self
+
+    def download(self) -> None:
+        """Fetches all that it needs to run without a network."""
+        self.resolve(Context())
 
     def fit(self, corpus: Corpus) -> Fitted:
         """What must be learnt from all the references before they are sharded."""
         return {}
 
-    @property
-    def score_names(self) -> list[str]:
-        return [self.name]
+    # On a worker.
 
     @abstractmethod
     def statistics(self, batch: Batch, fitted: Fitted) -> npt.ArrayLike:
         """For each row a number, or a fixed number of them. A row's depend on no other row."""
+
+    def labels(self, batch: Batch) -> pa.Table:
+        """For `label`, a row for each of `batch.texts`. Only a metric that defines this can label."""
+        raise NotImplementedError
+
+    # From statistics to scores.
+
+    @property
+    def score_names(self) -> list[str]:
+        return [self.name]
 
     @abstractmethod
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
@@ -106,6 +164,24 @@ class Metric(ABC):
         """How many rows have something that can make the score misleading, such as `{"truncated": 3}`."""
         return {}
 
+    # For `verify`.
+
+    @staticmethod
+    def official(options: dict[str, Any], all_references: list[list[str]]) -> OfficialScorer:
+        """Starts the official package. Only a metric that defines this can be verified.
+
+        `all_references` are given to a metric that is fitted. The source of this function, and of the plain functions
+        and constants that it names, runs in a Python that may lack scorefleet. So it imports packages in its body.
+        """
+        raise NotImplementedError
+
+    def official_options(self) -> dict[str, Any]:
+        """What `official` gets, as JSON."""
+        return self.options
+
+    def tolerance(self, column: str) -> Tolerance:
+        return Tolerance(1e-12, relative=True)
+
 
 @dataclass(frozen=True)
 class MeanMetric(Metric):
@@ -113,6 +189,12 @@ class MeanMetric(Metric):
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
         return {name: sums[:, column] / rows for column, name in enumerate(self.score_names)}
+
+
+def defines(metric: Metric | type[Metric], method: str) -> bool:
+    """Whether a metric has its own of a method that is optional."""
+    kind = metric if isinstance(metric, type) else type(metric)
+    return getattr(kind, method) is not getattr(Metric, method)
 
 
 def within(default: float | None, low: float, high: float) -> Any:
@@ -127,3 +209,8 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 def f1(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
     return ratio(2 * precision * recall, precision + recall)
+
+
+def inverse(values: np.ndarray) -> np.ndarray:
+    """1 over each value, and NaN where it is not positive."""
+    return 1 / np.where(values > 0, values, np.nan)

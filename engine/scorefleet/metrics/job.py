@@ -14,7 +14,7 @@ import numpy as np
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest, file_digest
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, Metric, Scores
+from scorefleet.metrics.base import Context, Fitted, Metric, Scores
 from scorefleet.metrics.plugins import discreetly
 from scorefleet.metrics.spec import written
 
@@ -107,9 +107,10 @@ def _suffix(metric: Metric) -> str:
     return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen) if chosen else ""
 
 
-def settled(metric: Metric, corpus: Corpus) -> Metric:
+def settled(metric: Metric, corpus: Corpus, context: Context) -> Metric:
     with discreetly(metric):
-        metric = metric.settle(corpus)
+        metric.check(corpus)
+        metric = metric.resolve(context)
     if metric.reads_sources and corpus.sources is None:
         raise InputError(f"{metric.name} needs sources. Add a source column, or give --source FILE.")
     return metric

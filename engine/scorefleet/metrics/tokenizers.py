@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import arrow_of, lowercased, texts_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Metric
+from scorefleet.metrics.base import Context, Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.text import nltk_words, sacrebleu_words
 from scorefleet.text.scripts import LETTERS, UNSPACED, characters_in, require_spaces
@@ -100,11 +100,14 @@ class WordMetric(Metric):
     tokenize: SplitTokenizer | None = None
     lowercase: bool = False
 
-    def settle(self, corpus: Corpus) -> Self:
+    def check(self, corpus: Corpus) -> None:
+        if not self.tokenize:
+            require_spaces(corpus, self.name, self.default_tokenizer)
+
+    def resolve(self, context: Context) -> Self:
         if self.tokenize:
             check_installed(self.tokenize)
             return self
-        require_spaces(corpus, self.name, self.default_tokenizer)
         return replace(self, tokenize=self.default_tokenizer)  # type: ignore[arg-type]
 
     def download(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.models.annotation_cache import AnnotationCache
 
 T = TypeVar("T")
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 _BUDGETS = {"cuda": 49152, "mps": 8192, "cpu": 1024}
 _LEAST_BUDGET = 256
 _REMEMBERED_BYTES = 1 << 30
+_SHARED_BYTES = 16 << 20  # Enough for neighbouring tasks that have the same references.
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class Device:
             self.torch = torch.device("cuda", torch.cuda.current_device())
         self.budget = _BUDGETS[self.type]
         self.memory = Memory(_REMEMBERED_BYTES) if remember else None
+        self.annotations = AnnotationCache(_REMEMBERED_BYTES if remember else _SHARED_BYTES)
         self._loaded: dict[Hashable, Any] = {}
         self._lock, self.turn = threading.RLock(), threading.Lock()
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.reload import reload
-from scorefleet.metrics.base import Metric
+from scorefleet.metrics.base import Context, Metric, defines
 from scorefleet.metrics.job import definition
 from scorefleet.metrics.registry import METRICS
 from scorefleet.storage.manifest import MetricEntry, SystemEntry
 from scorefleet.storage.rereading import scored_texts, without_deleted
 from scorefleet.storage.run_dir import RunDir
+from scorefleet.verify.portable import source_of
 from scorefleet.verify.request import official_options
 
 # By the start of a column's name: in fp32 and in fp16.
@@ -77,10 +78,13 @@ def _check(
 ) -> Check:
     first, rows = scored[0][2], sum(len(chosen) for *_, chosen in scored)
     with contextlib.chdir(first.directory if Path(first.directory).is_dir() else "."):
-        metric = first.metric().located()
+        metric = first.metric().resolve(Context())
     if not first.signature.startswith(definition(metric) + "|"):
         return Check(first.name, rows, problem="its model or its definition has changed since. Score it again.")
     request = {"name": metric.name, "neural": metric.neural, "options": official_options(metric), "cases": cases}
+    if defines(metric, "official"):
+        request |= {"source": source_of(metric.official), "function": metric.official.__name__}
+        request["options"] = metric.official_options()
     answer = _ask(python, request | {"all_references": [] if fitted is None else fitted.to_pylist()})
     if "missing" in answer:
         fix = "Install the `official` extra, here or in another environment that --python names."
@@ -120,6 +124,13 @@ def _gap(metric: Metric, score: str, stored: list[Any], official: list[Any], sca
     else:
         ours, theirs = np.array(stored) / scale, np.array(official, np.float64)
         gaps = np.where(np.equal(official, None), 0, np.nan_to_num(ours - theirs, nan=np.inf))  # type: ignore[call-overload]
+    if defines(metric, "official"):
+        tolerance = metric.tolerance(score)
+        if tolerance.of_mean:
+            return abs(gaps.mean()), max(tolerance.limit, 2 / len(gaps))
+        if tolerance.relative and not isinstance(official[0], str):
+            gaps = gaps / np.fmax(np.abs(theirs), 1e-300)
+        return np.abs(gaps).max(), tolerance.limit
     if score.startswith(_DECIDED):
         # In fp16 a label or a graph can tip where two scores all but tie, so the mean is judged. It is to be within
         # 1e-3 on a corpus, and a sample is allowed what two rows can move it by.

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import sys
+from typing import Any
 
 
 def main() -> None:
@@ -14,8 +15,14 @@ def main() -> None:
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The packages print, and so do the programs that they start.
     try:
-        module = importlib.import_module("official_neural" if request["neural"] else "official_lexical")
-        score = getattr(module, request["name"].replace("-", "_"))(request["options"], request["all_references"])
+        if "source" in request:
+            names: dict[str, Any] = {}
+            exec(request["source"], names)
+            start = names[request["function"]]
+        else:
+            module = importlib.import_module("official_neural" if request["neural"] else "official_lexical")
+            start = getattr(module, request["name"].replace("-", "_"))
+        score = start(request["options"], request["all_references"])
         json.dump({"columns": [score(*case) for case in request["cases"]]}, answer, default=float)
     except ImportError as error:
         json.dump({"missing": error.name or "a package"}, answer)

@@ -59,9 +59,8 @@ class Chexbert(NeuralMetric):
     def score_names(self) -> list[str]:
         return list(self.scores(np.zeros((1, _THEIR_LABELS.stop + len(_MEANS))), np.ones(1)))
 
-    def settle(self, corpus: Corpus) -> Self:
+    def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
-        return self
 
     def located(self, option: str = "chexbert:model", encoder_option: str = "chexbert:encoder") -> Self:
         files = find_file(self.model, "chexbert.pth", option), find_encoder(self.encoder, encoder_option)

@@ -66,9 +66,8 @@ class RadCliQ(NeuralMetric):
     def is_headline(self, score: str) -> bool:
         return score not in _PARTS
 
-    def settle(self, corpus: Corpus) -> Self:
+    def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
-        return self
 
     def located(self) -> Self:
         graphs = RadGraph(model=self.radgraph, encoder=self.radgraph_encoder, variant="radgraph", definition="rexrank")

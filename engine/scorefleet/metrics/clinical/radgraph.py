@@ -50,9 +50,8 @@ class RadGraph(NeuralMetric, MeanMetric):
     def counts(self, total: np.ndarray) -> dict[str, int]:
         return {}  # A long text is read in chunks, and none is cut.
 
-    def settle(self, corpus: Corpus) -> Self:
+    def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
-        return self
 
     def located(self, option: str = "radgraph:model", encoder_option: str = "radgraph:encoder") -> Self:
         from scorefleet.models.checkpoints import refusing

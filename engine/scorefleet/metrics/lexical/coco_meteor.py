@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import arrow_of, bounds_of, texts_of
-from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, Metric, Scores, ratio
+from scorefleet.metrics.base import Context, Fitted, Metric, Scores, ratio
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.meteor15.cache import cached, sources_digest
 from scorefleet.metrics.lexical.meteor15.lexicon import lexicon
@@ -64,7 +63,7 @@ class CocoMeteor(Metric):
 
     name = "coco-meteor"
 
-    def settle(self, corpus: Corpus) -> Self:
+    def resolve(self, context: Context) -> Self:
         installed()
         return self
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import TEXT_LISTS, bounds_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, MeanMetric, f1
+from scorefleet.metrics.base import Context, Fitted, MeanMetric, f1
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.tokenizers import SplitTokenizer, check_installed, download_tokenizer, tokenise_column, words
 from scorefleet.text.scripts import require_ascii
@@ -30,11 +30,14 @@ class Rouge(MeanMetric):
     stem: bool = False
     lsum: bool = False
 
-    def settle(self, corpus: Corpus) -> Self:
+    def check(self, corpus: Corpus) -> None:
+        if not self.tokenize:
+            require_ascii(corpus, self.name)
+
+    def resolve(self, context: Context) -> Self:
         if self.tokenize:
             check_installed(self.tokenize)
             return self
-        require_ascii(corpus, self.name)
         return replace(self, tokenize="ascii")
 
     def download(self) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from scorefleet.columns import TEXT
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, Metric, Scores, ratio
+from scorefleet.metrics.base import Context, Fitted, Metric, Scores, ratio
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.tokenizers import tokenise_column, words
 from scorefleet.text.scripts import UNSPACED, require_served
@@ -30,13 +30,15 @@ class Ter(Metric):
     asian_support: bool | None = None
     case_sensitive: bool = False
 
-    def settle(self, corpus: Corpus) -> Self:
+    def check(self, corpus: Corpus) -> None:
         if self.asian_support is not None:
-            return self
+            return
         problem = "are of a script without spaces, which TER does not split into words by default"
         fix = "ter:normalized=true,asian_support=true for Chinese or Japanese (asian_support=false keeps the default)"
         require_served(corpus, UNSPACED, 0.25, self.name, problem, fix)
-        return replace(self, asian_support=False)
+
+    def resolve(self, context: Context) -> Self:
+        return replace(self, asian_support=bool(self.asian_support))
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         tokens, predictions, references = self._pairs(batch)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, Metric
+from scorefleet.metrics.base import Context, Fitted, Metric, Needs
 from scorefleet.metrics.batch import Batch
 from scorefleet.models.files import ModelFiles
 from scorefleet_kernels.ragged import bounds_from
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class NeuralMetric(Metric):
     """Unless it counts otherwise, its last statistic is 1 for a row with a text that was cut to fit the model."""
 
-    neural = True
+    needs = Needs.DEVICE
 
     precision: Literal["fp16", "fp32"] | None = None
     files: tuple[ModelFiles, ...] = field(default=(), repr=False, metadata={"internal": True})
@@ -33,8 +33,12 @@ class NeuralMetric(Metric):
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         """The statistics. Where the model overflowed, a row must have one that is not finite."""
 
-    def on(self, device_type: str) -> Self:
-        return replace(self, precision=self.precision or ("fp16" if device_type == "cuda" else "fp32"))
+    def located(self) -> Self:
+        return self
+
+    def resolve(self, context: Context) -> Self:
+        located = self.located()
+        return replace(located, precision=self.precision or ("fp16" if context.device_type() == "cuda" else "fp32"))
 
     def with_files(self, moved: dict[ModelFiles, ModelFiles]) -> Self:
         """For a worker that has the same files in another place."""

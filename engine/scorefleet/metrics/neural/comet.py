@@ -11,7 +11,7 @@ import pyarrow as pa
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, MeanMetric
+from scorefleet.metrics.base import Context, Fitted, MeanMetric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.neural.base import NeuralMetric, encode_texts, feed_for
 from scorefleet.models.files import ModelFiles, find, find_encoder, require
@@ -40,12 +40,13 @@ class Comet(NeuralMetric, MeanMetric):
     def reads_sources(self) -> bool:
         return self.source == "column"
 
-    def settle(self, corpus: Corpus) -> Self:
-        if corpus.sources is not None:
-            return replace(self, source=self.source or "column")
-        if self.source is None:
+    def check(self, corpus: Corpus) -> None:
+        if self.source is None and corpus.sources is None:
             log.warning("comet: there are no sources, so each reference serves as one. comet:source= pins the choice.")
-        return replace(self, source=self.source or "reference")
+
+    def resolve(self, context: Context) -> Self:
+        source = self.source or ("column" if context.has_sources else "reference")
+        return replace(super().resolve(context), source=source)
 
     def located(self) -> Self:
         from scorefleet.models.comet import read_settings
