@@ -1,4 +1,4 @@
-"""The steps that a preset can put texts through before they are scored."""
+"""The steps that `--clean` or a preset puts texts through before they are scored."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,11 +6,15 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorefleet.columns import bounds_of, lowercased
+from scorefleet.columns import arrow_of, bounds_of, column_of, lowercased
+from scorefleet.errors import InputError
 from scorefleet.inputs.arrays import build, lists_of, spans
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.text import marks
+from scorefleet.text.markup import suspects
 from scorefleet.text.tagging import Tagger
 from scorefleet_kernels.lexical.splitters import SPACES
+from scorefleet_kernels.lexical.texts import Texts
 
 Step = Callable[[pa.Array], pa.Array]
 
@@ -36,13 +40,46 @@ def _on_both_sides(step: Step) -> Callable[[Corpus], tuple[Step, Step | None]]:
     return lambda corpus: (step, step)
 
 
+def _where_marked(rewrite: Callable[[str], str]) -> Step:
+    def step(texts: pa.Array) -> pa.Array:
+        suspect = suspects(texts)
+        if suspect is None:
+            return texts
+        mask = arrow_of(suspect)
+        rewritten = Texts.of_strings(map(rewrite, texts.filter(mask).to_pylist()))
+        return pc.replace_with_mask(texts, mask, column_of(rewritten))
+
+    return step
+
+
+NONE = "none"
+# In the order in which they run: an escape may hide a tag, and a thought may hold marks of any kind.
+_MARKUP_STEPS = {
+    "bpe": marks.without_subwords,
+    "reasoning": marks.without_reasoning,
+    "tags": marks.without_tags,
+    "sentence-marks": marks.without_sentence_marks,
+}
 # Each gives what is done to a corpus's predictions, and what to its references.
 STEPS = {
+    **{name: _on_both_sides(_where_marked(rewrite)) for name, rewrite in _MARKUP_STEPS.items()},
     "lowercase": _on_both_sides(lowercased),
     "collapse-spaces": _on_both_sides(collapse_spaces),
     "r2gen": _on_both_sides(r2gen),
     "iu-rr": lambda corpus: (Tagger.of_references(corpus).tag, None),
 }
+
+
+def parse_steps(names: Sequence[str]) -> tuple[str, ...]:
+    """The steps that the user named, each once. Those for markup come first, while its marks are still whole."""
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in (*STEPS, NONE):
+            raise InputError(f"There is no cleaning step {name!r}. The steps are: {', '.join(STEPS)}, or {NONE}.")
+    if NONE in names and set(names) != {NONE}:
+        raise InputError(f"--clean {NONE} scores the texts as they are, so it goes with no other step.")
+    first = [name for name in _MARKUP_STEPS if name in names]
+    return tuple(name for name in dict.fromkeys([*first, *names]) if name != NONE)
 
 
 def _applied(step: Step, texts: pa.Array) -> pa.Array:
