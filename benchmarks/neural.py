@@ -95,4 +95,4 @@ def _on_gpu(name, spec, predictions, references, settings):
         differing = np.any([[a != b for a, b in zip(*pair, strict=False)] for pair in pairs], axis=0)
         yield Record(f"{name}, {label}, rows of {len(differing)} unlike {peer_name}'s", differing.sum(), "rows")
     gap = max(abs(half[score] - full[score]) for score in full.headlines)
-    yield Record(f"{name}, fp16, corpus gap from fp32 in {len(full.corpus)} rows", gap, "", at_most=mean_gap)
+    yield Record(f"{name}, fp16, corpus gap from fp32 in {full.size} rows", gap, "", at_most=mean_gap)

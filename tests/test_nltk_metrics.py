@@ -118,7 +118,7 @@ def check_bleu(rows, method):
     result = scorefleet.score(*rows, f"nltk-bleu:tokenize=whitespace,smoothing={method}")
     each = official_bleu(*rows, method)
     defined = ~np.isnan(each[:, 0])
-    (system,) = result.corpus.systems
+    (system,) = result.systems
     counted = sum(count for what, count in result.counts(system).items() if "undefined" in what)
     assert counted == np.count_nonzero(~defined)
     for order, column in enumerate(each.T, 1):

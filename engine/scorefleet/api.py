@@ -1,8 +1,6 @@
 """The Python API, which the commands call too."""
 
-import threading
-import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,19 +9,21 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
-from scorefleet.metrics.base import Context, Metric
-from scorefleet.metrics.job import Request, make_jobs, settled
-from scorefleet.metrics.plugins import checked
+from scorefleet.metrics import plugins
+from scorefleet.metrics.base import Context, Metric, Needs
+from scorefleet.metrics.job import Request, Resolved, make_jobs
 from scorefleet.metrics.registry import DEFAULT_METRICS
 from scorefleet.metrics.spec import parse_metric
 from scorefleet.options import RunOptions
-from scorefleet.runtime.choice import make_executor
-from scorefleet.runtime.dispatch import Dispatch
-from scorefleet.runtime.executor import Executor
 from scorefleet.runtime.progress import Progress
-from scorefleet.stats.result import Result
+from scorefleet.runtime.scoring import Scoring
+from scorefleet.runtime.workers import Workers
+from scorefleet.stats.result import Result, Scored
+from scorefleet.stats.tally import Tally
+from scorefleet.text.cleaning import clean as cleaned
 
 if TYPE_CHECKING:
+    from scorefleet.storage.annotations import KeptAnnotations
     from scorefleet.storage.run_dir import RunDir
 
 Metrics = str | Metric | Sequence[str | Metric] | None
@@ -32,9 +32,9 @@ Metrics = str | Metric | Sequence[str | Metric] | None
 class Scorer:
     """Scores many times with the same metrics, keeping models and workers warm between calls.
 
-    `metrics` add to those of `preset`, and `changes` set options of the preset's. With `remember`, workers keep small
-    encodings of the references for later calls. `options` are those of `RunOptions`.
-    Close it, or use it in a `with` block, to free its workers early.
+    `metrics` add to those of `preset`, and `changes` set options of the preset's. `clean` names steps that all texts go
+    through first. With `remember`, workers keep the references' annotations for later calls. `options` are those of
+    `RunOptions`. Close it, or use it in a `with` block, to free its workers early.
     """
 
     def __init__(
@@ -48,24 +48,27 @@ class Scorer:
         **options: Any,
     ) -> None:
         self.requests: list[Request] = []
-        self.cleaning: tuple[str, ...] = ()
+        self._preset_steps: tuple[str, ...] = ()
         self._reading: dict[str, Any] = {}
         if preset is not None:
             from scorefleet.presets.preset import load_preset
 
             chosen = load_preset(preset, changes)
-            self.requests, self.cleaning, self._reading = chosen.requests, chosen.clean, chosen.read
+            self.requests = chosen.requests
+            self._preset_steps = chosen.clean
+            self._reading = chosen.read
         elif changes:
             raise InputError("--set changes a preset's metrics. Without --preset, put the options after -m NAME:.")
+        self._preset_requests = len(self.requests)
         if metrics is None:
             metrics = () if preset else DEFAULT_METRICS
-        specs = metrics if isinstance(metrics, Iterable) and not isinstance(metrics, str) else [metrics]
-        self.requests += [Request(parse_metric(spec) if isinstance(spec, str) else checked(spec)) for spec in specs]
+        self.requests += map(Request, metrics_of(metrics))
         if not self.requests:
             raise InputError("The list of metrics is empty. Name one, or leave the list out for the defaults.")
-        self._options, self._remember, self._progress = RunOptions(**options), remember, progress or Progress()
-        self._executor: Executor | None = None
-        self._lock = threading.Lock()
+        has_models = any(request.metric.needs is Needs.DEVICE for request in self.requests)
+        self._workers = Workers(RunOptions(**options), has_models, remember)
+        self._progress = progress or Progress()
+        self._resolved: dict[bool, list[Metric]] = {}
 
     def score(
         self,
@@ -74,6 +77,7 @@ class Scorer:
         *,
         sources: Any = None,
         out: PathName | None = None,
+        keep_rows: bool = True,
         **options: Any,
     ) -> Result:
         """Inputs are paths, lists, or Arrow, pandas or Polars columns. `options` are those of `ReadOptions`.
@@ -81,52 +85,87 @@ class Scorer:
         A dict of predictions is several systems by name, and a list in place of a reference is that row's references.
         `out` is a run directory, which keeps the results and serves those that it already has.
         """
-        corpus = load_corpus(predictions, references, sources, self.read_options(**options))
+        reading = self.read_options(**options)
+        corpus = load_corpus(predictions, references, sources, reading, references_optional=self.references_optional)
         if out is None:
-            return self.score_corpus(corpus)
+            return self.score_corpus(corpus, keep_rows=keep_rows).result
         from scorefleet.storage.run_dir import RunDir
 
         run = RunDir(out)
-        result = self.score_corpus(
-            corpus if isinstance(predictions, Mapping) else corpus.renamed(run.free_names(corpus)), run
-        )
-        run.write(result)
-        return result
+        scored = self.score_corpus(corpus.renamed(run.free_names(corpus)), run)
+        run.write(scored)
+        return scored.result
 
     __call__ = score
+
+    @property
+    def cleaning(self) -> tuple[str, ...]:
+        """All the steps that any metric's texts go through."""
+        return self._preset_steps
+
+    @property
+    def references_optional(self) -> bool:
+        return not any(request.metric.reads_references for request in self.requests)
 
     def read_options(self, **options: Any) -> ReadOptions:
         """The preset's, and over them any that are given."""
         return ReadOptions(**self._reading | options)
 
-    def score_corpus(self, corpus: Corpus, run: "RunDir | None" = None) -> Result:
-        cleaned = corpus
-        if self.cleaning:
-            from scorefleet.text.cleaning import clean
+    def check_predictions(self, corpus: Corpus) -> None:
+        """Refuses predictions whose score would be nonsense, as `score_corpus` would."""
 
-            cleaned = clean(corpus, self.cleaning)
+    def score_corpus(
+        self,
+        corpus: Corpus,
+        run: "RunDir | None" = None,
+        annotations: "KeptAnnotations | None" = None,
+        keep_rows: bool = True,
+    ) -> Scored:
+        """It fills the store of `run`, and leaves the run's tables to `run.write`."""
+        corpora = self._corpora(corpus)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
-        context = Context(cleaned.sources is not None, lambda: self._started().device_type())
-        ready = [settled(request.metric, cleaned, context) for request in self.requests]
+        for request, texts in zip(self.requests, corpora, strict=True):
+            with plugins.discreetly(request.metric):
+                request.metric.check(texts)
         if run:
             run.prepare()
-        with self._lock:
-            executor = self._started()
-            jobs = make_jobs(self.requests, ready, cleaned)
-            statistics = Dispatch(jobs, cleaned, executor, run.store if run else None, self._progress).run()
-        return Result(corpus, jobs, statistics, cleaned.cleaning)
+        with self._workers.lock:
+            work = make_jobs(map(Resolved, self.requests, self._metrics_for(corpus), corpora))
+            tally = Tally(len(corpus), corpus.ids, keep_rows)
+            store = run.store if run else None
+            Scoring(work, tally, self._workers.executor(), self._progress, store, annotations).run()
+        return Scored(corpus, work, Result(corpus, [fitted.job for fitted in work], tally, {}))
 
-    def _started(self) -> Executor:
-        if self._executor is None:
-            neural = any(request.metric.neural for request in self.requests)
-            self._executor = make_executor(self._options, neural, self._remember)
-            self._finalizer = weakref.finalize(self, self._executor.close)
-        return self._executor
+    def _corpora(self, corpus: Corpus) -> list[Corpus]:
+        """The texts as each request's metric sees them.
+
+        A preset's cleaning stands in for a tokeniser. So a model that is added to it, which has its own, is spared it.
+        """
+        as_in_preset = cleaned(corpus, self._preset_steps)
+        return [
+            as_in_preset if place < self._preset_requests or request.metric.needs is Needs.CORE else corpus
+            for place, request in enumerate(self.requests)
+        ]
+
+    def _metrics_for(self, corpus: Corpus) -> list[Metric]:
+        has_sources = corpus.sources is not None
+        earlier = self._resolved.get(has_sources)
+        if not earlier or not all(files.is_here() for metric in earlier for files in getattr(metric, "files", ())):
+            self._resolved[has_sources] = resolved(self.requests, has_sources, self._workers)
+        for metric in self._resolved[has_sources]:
+            if metric.reads_sources and not has_sources:
+                raise InputError(f"{metric.name} needs sources. Add a source column, or give --source FILE.")
+            if metric.reads_references and not corpus.has_references:
+                raise InputError(f"{metric.name} needs references with this model. Give them with -r.")
+        return self._resolved[has_sources]
+
+    def resolve_again(self) -> None:
+        """For when a file that an option names has changed."""
+        self._resolved.clear()
 
     def close(self) -> None:
-        if self._executor:
-            self._finalizer()
-            self._executor = None
+        self._workers.close()
+        self.resolve_again()
 
     def __enter__(self) -> Self:
         return self
@@ -134,10 +173,28 @@ class Scorer:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy may be on another machine, with other files and another device."""
+        return vars(self) | {"_resolved": {}, "_progress": Progress()}
+
+
+def metrics_of(given: Metrics) -> list[Metric]:
+    specs = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [parse_metric(spec) if isinstance(spec, str) else plugins.checked(spec) for spec in specs]
+
+
+def resolved(requests: Iterable[Request], has_sources: bool, workers: Workers) -> list[Metric]:
+    context = Context(has_sources, lambda: workers.executor().device_type())
+    metrics = []
+    for metric, _ in requests:
+        with plugins.discreetly(metric):
+            metrics.append(metric.resolve(context))
+    return metrics
+
 
 def scorer_options(options: dict[str, Any]) -> dict[str, Any]:
     """Takes those that are for `Scorer` itself out of `options`."""
-    own = {"preset", "changes", "progress", *(option.name for option in fields(RunOptions))}
+    own = {"preset", "changes", "clean", "progress", *(option.name for option in fields(RunOptions))}
     return {name: options.pop(name) for name in own & set(options)}
 
 

@@ -27,6 +27,8 @@ class RunOptions:
     wait: float = option(600.0, "Stop if Ray has no worker to offer for this long.", "SECONDS")
 
     def __post_init__(self) -> None:
+        if self.ray.startswith(("http://", "https://")):
+            raise InputError("--ray takes the head's own address, such as head:6379, and not that of its job server.")
         if not re.fullmatch(r"auto|off|local|\S+:\d+", self.ray):
             raise InputError(f"--ray takes auto, off, local or an address such as head:6379, not {self.ray!r}.")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from scorefleet import __version__
+from scorefleet.cli import output
 from scorefleet.cli.compare import compare
 from scorefleet.cli.download import download
 from scorefleet.cli.metrics import metrics
@@ -22,7 +23,7 @@ from scorefleet.errors import InputError, ScorefleetError
 # Typer's own tracebacks can show local variables, and those hold patient reports.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (score, sweep, compare, report, verify, download, metrics):
-    app.command()(command)
+    app.command()(output.with_results_apart(command))
 app.add_typer(prepare, name="prepare")
 
 
@@ -54,8 +55,10 @@ def main() -> None:
     # Imports make a million objects that all live on, and collecting among them is a fifth of a small job's time.
     gc.set_threshold(200_000)
     atexit.register(_skip_last_collection)
+    output.open_closed_streams()
     log = logging.getLogger("scorefleet")
-    log.handlers, log.propagate = [_Notes()], False
+    log.handlers = [_Notes()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     try:
         app(prog_name="scorefleet")

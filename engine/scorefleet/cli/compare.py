@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.report.formats import render_comparison
 
@@ -20,4 +21,4 @@ def compare(
     from scorefleet.report import comparison
     from scorefleet.storage.run_dir import RunDir
 
-    print(render_comparison(comparison.compare(RunDir(run_dir), baseline, scores or (), group, by), form), end="")
+    output.write(render_comparison(comparison.compare(RunDir(run_dir), baseline, scores or (), group, by), form))

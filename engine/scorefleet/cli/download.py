@@ -1,5 +1,6 @@
 """`scorefleet download`."""
 
+from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.errors import InputError
 
@@ -12,4 +13,4 @@ def download(metrics: p.MetricOption = None, preset: p.PresetOption = None, chan
         raise InputError("Name what to fetch, as for `score`: --preset NAME, or -m METRIC.")
     for request in Scorer(metrics or None, preset=preset, changes=changes or ()).requests:
         request.metric.download()
-        print(f"{request.metric.name}: ready")
+        output.write(f"{request.metric.name}: ready\n")

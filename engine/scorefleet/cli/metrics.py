@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.errors import InputError
 from scorefleet.metrics.registry import all_metrics, metric_class
 from scorefleet.metrics.spec import accepted, written
@@ -14,11 +15,11 @@ def metrics(names: Annotated[list[str] | None, typer.Argument(help="By default, 
     """List the metrics and their options."""
     for name in names or all_metrics():
         try:
-            print(_described(name))
+            output.write(_described(name) + "\n")
         except InputError as error:
             if names:
                 raise
-            print(f"{name}: unusable. {error}")
+            output.write(f"{name}: unusable. {error}\n")
 
 
 def _described(name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.report.formats import to_table
 
@@ -28,6 +29,7 @@ class Sentences(StrEnum):
 
 
 @prepare.command("iu-rr")
+@output.with_results_apart
 def iu_rr(
     reports: Annotated[Path, typer.Argument(help="indiana_reports.csv, or Open-i's folder or archive of XML.")],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Gets train.parquet and test.parquet.")],
@@ -49,4 +51,4 @@ def iu_rr(
     tagger = Tagger(tokenizer.value, sentences.value)
     steps = iu_rr.prepare(studies, out, tagger, views is Views.exactly, seed, chosen, min_count)
     rows = [[step, f"{count:,}", f"{paper:,}" if paper else ""] for step, count, paper in steps]
-    print(to_table([["step", "count", "paper"], *rows]), end="")
+    output.write(to_table([["step", "count", "paper"], *rows]))

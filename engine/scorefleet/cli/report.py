@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.errors import InputError
 
@@ -35,4 +36,4 @@ def report(
     else:
         with run.folder.writing("report.html") as file:
             file.write(page)
-    print(out or f"{str(run.folder).rstrip('/')}/report.html")
+    output.write(f"{out}\n" if out else f"{str(run.folder).rstrip('/')}/report.html\n")

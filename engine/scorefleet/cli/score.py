@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.options import RunOptions
@@ -32,7 +33,7 @@ def score(
     files = list(map(Location, predictions)), list(map(Location, references)) if references else None
     options |= {"preset": preset, "changes": changes or (), "sources": source and Location(source), "out": out}
     with ProgressBars() as bars:
-        result = api.score(*files, metrics or None, progress=bars, **options)
+        result = api.score(*files, metrics or None, progress=bars, keep_rows=False, **options)
     for system in result.systems:
-        log.info("%s", counts_line(system, len(result.corpus), result.counts(system)))
-    print(render_scores(result.records, result.headlines, form), end="")
+        log.info("%s", counts_line(system, result.size, result.counts(system)))
+    output.write(render_scores(result.records, result.headlines, form))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.inputs.options import ReadOptions
@@ -91,11 +92,11 @@ def _show(manifest: "Manifest", present: list[str], best: str | None, form: p.Fo
         log.warning("Not comparable with the others, for having other references or settings: %s.", ", ".join(older))
     if not manifest.systems:
         log.warning("No checkpoint has been scored yet.")
-        print("[]\n" if form == p.Format.json and not best else "", end="", flush=True)
+        output.write("[]\n" if form == p.Format.json and not best else "")
     elif best is None:
-        print(render_scores(manifest.records(), manifest.headlines(), form), end="", flush=True)
+        output.write(render_scores(manifest.records(), manifest.headlines(), form))
     elif (name := best_system(manifest, best, present)) and form in (p.Format.json, p.Format.csv):
         records = [record for record in manifest.records() if (record["system"], record["score"]) == (name, best)]
-        print(render_scores(records, [best], form), end="", flush=True)
+        output.write(render_scores(records, [best], form))
     else:
-        print(printable(name), flush=True)
+        output.write(printable(name) + "\n")

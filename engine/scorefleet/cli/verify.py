@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.errors import InputError
 from scorefleet.report.formats import to_table
@@ -25,7 +26,7 @@ def verify(
     for check in checks:
         figures = ["", ""] if check.problem else [f"{check.gap:.1e}", f"{check.tolerance:.1e}"]
         grid.append([check.metric, check.verdict, check.where, str(check.rows), *figures])
-    print(to_table(grid, labels=3), end="")
+    output.write(to_table(grid, labels=3))
     if any(check.verdict == "DIFFERS" for check in checks):
         raise typer.Exit(1)
     if problems := dict.fromkeys(f"{check.metric}: {check.problem}" for check in checks if check.problem):

@@ -81,10 +81,6 @@ class Metric(ABC):
     # What it is.
 
     @property
-    def neural(self) -> bool:
-        return self.needs is Needs.DEVICE
-
-    @property
     def revision(self) -> int | str:
         return f"{self.version}+{self.code}" if self.code else self.version
 
@@ -101,6 +97,10 @@ class Metric(ABC):
         """All that decides the statistics, for the signature: the options, and the hash of any model."""
         return self.options
 
+    def signature_notes(self) -> list[str]:
+        """What the signature also says, though it decides no statistic, such as that a file is the published one."""
+        return []
+
     @property
     def reads_sources(self) -> bool:
         return False
@@ -109,6 +109,11 @@ class Metric(ABC):
     def reads_references(self) -> bool:
         """Where the model decides, false until it is resolved."""
         return True
+
+    @property
+    def encodes_pairs(self) -> bool:
+        """Whether its model reads a prediction and a reference together, so that a repeated text saves no time."""
+        return False
 
     @property
     def annotators(self) -> tuple["Annotator", ...]:

@@ -46,7 +46,7 @@ class Batch:
 
     @classmethod
     def of(cls, references: pa.LargeListArray, systems: list[pa.Array], sources: pa.Array | None = None) -> "Batch":
-        flat, rows = references.flatten(), len(references)
+        flat = references.flatten()
         parts = [flat, *systems, *([] if sources is None else [sources])]
         chunks = pc.dictionary_encode(pa.chunked_array(parts, TEXT)).chunks
         indices = [np.from_dlpack(chunk.indices).astype(np.int64) for chunk in chunks]
@@ -56,15 +56,22 @@ class Batch:
             predictions=np.concatenate(indices[1 : 1 + len(systems)]),
             references=np.tile(indices[0], len(systems)),
             bounds=np.append(starts, len(flat) * len(systems)),
-            sources=None if sources is None else np.tile(indices[-1][:rows], len(systems)),
+            sources=None if sources is None else np.tile(indices[-1], len(systems)),
         )
+
+    @classmethod
+    def of_texts(cls, texts: pa.LargeStringArray) -> "Batch":
+        """Distinct texts to label, each as a row that is its own reference."""
+        each = np.arange(len(texts))
+        return cls(texts, each, each, np.arange(len(texts) + 1))
 
     def __len__(self) -> int:
         return len(self.predictions)
 
     def rows(self) -> Iterator[Row]:
         """As strings, for a metric in plain Python."""
-        text, references = self.texts.to_pylist().__getitem__, self.references.tolist()
+        text = self.texts.to_pylist().__getitem__
+        references = self.references.tolist()
         grouped = (list(map(text, references[start:end])) for start, end in pairwise(self.bounds.tolist()))
         sources = repeat(None) if self.sources is None else map(text, self.sources.tolist())
         return map(Row, map(text, self.predictions.tolist()), grouped, sources)

@@ -1,4 +1,4 @@
-"""A metric made ready for one corpus: settled, signed, fitted, and with a name for each of its scores."""
+"""A metric made ready for one corpus: signed, fitted, and with a name for each of its scores."""
 
 import os
 import pickle
@@ -14,8 +14,8 @@ import numpy as np
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest, file_digest
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Context, Fitted, Metric, Scores
-from scorefleet.metrics.plugins import discreetly
+from scorefleet.metrics import plugins
+from scorefleet.metrics.base import Fitted, Metric, Scores
 from scorefleet.metrics.spec import written
 
 
@@ -46,22 +46,43 @@ def labelled(shown: Iterable[Shown], scores: Scores) -> Scores:
 
 @dataclass(frozen=True)
 class Job:
+    """What a result says of a metric. It holds no text."""
+
     metric: Metric
-    corpus: Corpus
-    fitted: Fitted
+    cleaning: tuple[str, ...]
+    signature: str
+    """The metric's definition, and what the predictions were measured against."""
     labels: tuple[Shown, ...]
     by_name: bool
     """Whether it was asked for outside a preset, so that its scores are shown under their own names."""
     suffix: str
     """Tells this metric's scores from those of the same metric with other options."""
 
-    @cached_property
-    def signature(self) -> str:
-        """The metric's definition, and what the predictions were measured against."""
-        corpus = self.corpus
-        cleaning = [f"clean={'+'.join(corpus.cleaning)}"] if corpus.cleaning else []
-        sources = [f"sources={digest(corpus.sources)[:16]}"] if self.metric.reads_sources else []
-        return "|".join([definition(self.metric), *cleaning, f"references={corpus.references_digest[:16]}", *sources])
+    def shown(self, names: Iterable[str]) -> list[Shown]:
+        names = list(names)
+        relabelled = set() if self.by_name else {label.score for label in self.labels}
+        own = [
+            Shown(name + self.suffix, name, headline=self.by_name and self.metric.is_headline(name))
+            for name in names
+            if name not in relabelled
+        ]
+        return [label for label in self.labels if label.score in names] + own
+
+    def labelled(self, scores: Scores) -> Scores:
+        return labelled(self.shown(scores), scores)
+
+
+@dataclass(frozen=True)
+class FittedJob:
+    """A job with the texts that it reads, cleaned, and what it has learnt from them."""
+
+    job: Job
+    corpus: Corpus
+    fitted: Fitted
+
+    @property
+    def metric(self) -> Metric:
+        return self.job.metric
 
     @cached_property
     def key(self) -> str:
@@ -69,16 +90,13 @@ class Job:
         fitted = (part for name in sorted(self.fitted) for part in (name, _as_numbers(self.fitted[name])))
         return digest(definition(self.metric), *fitted)
 
-    def shown(self, names: Iterable[str]) -> list[Shown]:
-        names = list(names)
-        taken = set() if self.by_name else {label.score for label in self.labels}
-        own = [
-            Shown(n + self.suffix, n, 1.0, self.by_name and self.metric.is_headline(n)) for n in names if n not in taken
-        ]
-        return [label for label in self.labels if label.score in names] + own
 
-    def labelled(self, scores: Scores) -> Scores:
-        return labelled(self.shown(scores), scores)
+class Resolved(NamedTuple):
+    """A request, its metric with the defaults filled in, and the texts as that metric is to see them."""
+
+    request: Request
+    metric: Metric
+    corpus: Corpus
 
 
 def definition(metric: Metric) -> str:
@@ -89,6 +107,35 @@ def definition(metric: Metric) -> str:
         if value is not None
     ]
     return "|".join([metric.name, f"v{metric.revision}", *settings])
+
+
+def make_jobs(resolved: Iterable[Resolved]) -> list[FittedJob]:
+    """Requests that come out equal make one job."""
+    by_signature: dict[str, list[Resolved]] = {}
+    for each in resolved:
+        by_signature.setdefault(_signature(each.metric, each.corpus), []).append(each)
+    names = [first.metric.name for first, *_ in by_signature.values()]
+    jobs = []
+    for signature, alike in by_signature.items():
+        request, metric, corpus = alike[0]
+        labels = tuple(label for each in alike for label in each.request.labels)
+        by_name = not all(each.request.labels for each in alike)
+        suffix = _suffix(request.metric, by_name) if names.count(metric.name) > 1 else ""
+        with plugins.discreetly(metric):
+            fitted = dict(metric.fit(corpus))
+        jobs.append(FittedJob(Job(metric, corpus.cleaning, signature, labels, by_name, suffix), corpus, fitted))
+    _check_labels([fitted.job for fitted in jobs])
+    return jobs
+
+
+def _signature(metric: Metric, corpus: Corpus) -> str:
+    parts = [definition(metric), *metric.signature_notes()]
+    if corpus.cleaning:
+        parts.append(f"clean={'+'.join(corpus.cleaning)}")
+    parts.append(f"references={corpus.references_digest[:16]}")
+    if metric.reads_sources:
+        parts.append(f"sources={digest(corpus.sources)[:16]}")
+    return "|".join(parts)
 
 
 def _content(option: object) -> str:
@@ -102,33 +149,16 @@ def _as_numbers(fitted: object) -> np.ndarray:
     return np.asarray(fitted) if plain else np.frombuffer(pickle.dumps(fitted), np.uint8)
 
 
-def _suffix(metric: Metric) -> str:
+def _suffix(metric: Metric, by_name: bool) -> str:
+    """The options that the user set."""
     chosen = [option.name for option in metric.option_fields() if getattr(metric, option.name) != option.default]
-    return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen) if chosen else ""
+    if chosen:
+        return ":" + ",".join(f"{name}={written(getattr(metric, name))}" for name in chosen)
+    return "" if by_name else ":preset"
 
 
-def settled(metric: Metric, corpus: Corpus, context: Context) -> Metric:
-    with discreetly(metric):
-        metric.check(corpus)
-        metric = metric.resolve(context)
-    if metric.reads_sources and corpus.sources is None:
-        raise InputError(f"{metric.name} needs sources. Add a source column, or give --source FILE.")
-    return metric
-
-
-def make_jobs(requests: list[Request], ready: list[Metric], corpus: Corpus) -> list[Job]:
-    """`ready` holds the requests' metrics with their defaults filled in. Those that come out equal make one job."""
-    alike: dict[str, tuple[Metric, list[Request]]] = {}
-    for request, metric in zip(requests, ready, strict=True):
-        alike.setdefault(definition(metric), (metric, []))[1].append(request)
-    names, jobs = Counter(metric.name for metric, _ in alike.values()), []
-    for metric, asked in alike.values():
-        named, by_name = sum((request.labels for request in asked), ()), not all(r.labels for r in asked)
-        suffix = (_suffix(asked[0].metric) or ("" if by_name else ":preset")) if names[metric.name] > 1 else ""
-        with discreetly(metric):
-            jobs.append(Job(metric, corpus, dict(metric.fit(corpus)), named, by_name, suffix))
-    if any(job.labels or job.metric.code for job in jobs):
+def _check_labels(jobs: list[Job]) -> None:
+    if any(job.labels or job.metric.code for job in jobs):  # Our own metrics' names never clash.
         labels = Counter(shown.label for job in jobs for shown in job.shown(job.metric.score_names))
         if repeated := [label for label, count in labels.items() if count > 1]:
             raise InputError(f"Two scores are called {repeated[0]}. Give one of them another name or label.")
-    return jobs

@@ -63,8 +63,8 @@ def to_table(grid: Grid, labels: int = 1) -> str:
     return "".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() + "\n" for row in rows)
 
 
-def number(value: float) -> str:
-    return f"{value:.4f}"
+def number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"
 
 
 def render_scores(records: list[dict[str, Any]], headlines: list[str], form: str) -> str:

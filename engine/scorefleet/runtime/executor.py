@@ -3,12 +3,34 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from scorefleet.runtime.tasks import Task
-from scorefleet.runtime.worker import Outcome, Work
+from scorefleet.metrics.base import Needs
+from scorefleet.runtime.worker import Advance, Work
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What one worker does at once."""
+
+    needs: Needs
+    size: int
+    """In pairs, or for labelling in texts."""
+    losses: int
+    """How many workers have died with it."""
+
+
+class Call(NamedTuple):
+    """A task as a call of one of the worker's methods."""
+
+    method: str
+    work: Any
+    """As `Executor.share` gave it."""
+    table: pa.Table
+    options: dict[str, Any]
 
 
 class WorkerLost(Exception):
@@ -21,13 +43,11 @@ class Executor(ABC):
         """The kind of device that models run on."""
 
     def share(self, work: Work) -> Any:
-        """`work` as `offer` takes it. Fitted state can be large, so it is handed over once and not with each task."""
+        """Fitted state can be large, so it is handed over once and not with each task."""
         return work
 
     @abstractmethod
-    def offer(
-        self, task: Task, backlog: int, work: Any, table: Callable[[], pa.Table], advance: Callable[[float], None]
-    ) -> Future[Outcome] | None:
+    def offer(self, task: Task, backlog: int, make_call: Callable[[], Call], advance: Advance) -> Future[Any] | None:
         """Starts the task, the first of `backlog`, if there is room. Where it can, it tells `advance` its progress."""
 
     def rest(self) -> None:  # noqa: B027

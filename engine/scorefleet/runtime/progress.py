@@ -1,13 +1,15 @@
 """What the driver tells of its progress. The command line draws it, and by default it goes nowhere."""
 
-from collections.abc import Iterable
-
-from scorefleet.runtime.tasks import Task
+from scorefleet.metrics.base import Needs
+from scorefleet.runtime.executor import Task
 
 
 class Progress:
-    def expect(self, neural: bool, metrics: list[str], tasks: Iterable[Task]) -> None:
-        """The tasks that are about to be run on one kind of worker."""
+    def expect(self, needs: Needs, metrics: list[str], rows: int | None) -> None:
+        """The work that is about to be run on one kind of worker. The rows of a pipe are not known."""
+
+    def skip(self, needs: Needs, rows: int) -> None:
+        """Some of the rows that were expected need no work."""
 
     def advance(self, task: Task, share: float) -> None:
         """A further share of a task is done. Worker threads call this."""

@@ -1,16 +1,16 @@
 """Workers as threads of the calling process."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-import pyarrow as pa
-
+from scorefleet.metrics.base import Needs
 from scorefleet.options import RunOptions
-from scorefleet.runtime.executor import Executor
-from scorefleet.runtime.tasks import Task
-from scorefleet.runtime.worker import GPU_THREADS, Outcome, Worker, cores
+from scorefleet.runtime.cores import cores
+from scorefleet.runtime.executor import Call, Executor, Task
+from scorefleet.runtime.worker import GPU_THREADS, Advance, Worker
 
 _INLINE_PAIRS = 1024  # Fewer are scored sooner than a thread is woken.
 
@@ -19,37 +19,48 @@ class Threads(Executor):
     """Lexical kernels and torch both release the GIL, so threads keep every core and the GPU busy at once."""
 
     def __init__(self, options: RunOptions, remember: bool) -> None:
-        self._options, self._remember = options, remember
-        self._cores = min(cores(), options.workers or cores())
-        self._pools: dict[bool, ThreadPoolExecutor] = {}
-        self._running: dict[bool, set[Future[Outcome]]] = {False: set(), True: set()}
+        self._options = options
+        self._remember = remember
+        self._pools: dict[Needs, ThreadPoolExecutor] = {}
+        self._running: dict[Needs, list[Future[Any]]] = defaultdict(list)
 
     @cached_property
-    def _neural_worker(self) -> Worker:
+    def _device_worker(self) -> Worker:
         return Worker(self._options.device, self._remember)
 
+    @cached_property
+    def _cores(self) -> int:
+        return min(cores(), self._options.workers or cores())
+
     def device_type(self) -> str:
-        return self._neural_worker.device_type()
+        return self._device_worker.device_type()
 
-    def _threads(self, neural: bool) -> int:
-        return (1 if self.device_type() == "cpu" else GPU_THREADS) if neural else self._cores
-
-    def offer(
-        self, task: Task, backlog: int, work: Any, table: Callable[[], pa.Table], advance: Callable[[float], None]
-    ) -> Future[Outcome] | None:
-        running = self._running[task.neural] = {future for future in self._running[task.neural] if not future.done()}
-        if len(running) >= 2 * self._threads(task.neural):
+    def offer(self, task: Task, backlog: int, make_call: Callable[[], Call], advance: Advance) -> Future[Any] | None:
+        if backlog == 1 and task.needs is Needs.CORE and task.size <= _INLINE_PAIRS:
+            finished: Future[Any] = Future()
+            finished.set_result(self._bound(task, make_call(), advance)())
+            return finished
+        threads = self._threads(task.needs)
+        running = self._running[task.needs]
+        running[:] = [future for future in running if not future.done()]
+        if len(running) >= 2 * threads:
             return None
-        future: Future[Outcome] = Future()
-        if backlog == 1 and not task.neural and task.pairs <= _INLINE_PAIRS:
-            future.set_result(Worker().run(work, table(), advance))
-            return future
-        if task.neural not in self._pools:
-            self._pools[task.neural] = ThreadPoolExecutor(self._threads(task.neural), "scorefleet")
-        worker = self._neural_worker if task.neural else Worker()
-        future = self._pools[task.neural].submit(worker.run, work, table(), advance)
-        running.add(future)
-        return future
+        if task.needs not in self._pools:
+            self._pools[task.needs] = ThreadPoolExecutor(threads, "scorefleet")
+        running.append(self._pools[task.needs].submit(self._bound(task, make_call(), advance)))
+        return running[-1]
+
+    def _threads(self, needs: Needs) -> int:
+        if needs is Needs.CORE:
+            return self._cores
+        return 1 if self.device_type() == "cpu" else GPU_THREADS
+
+    def _bound(self, task: Task, call: Call, advance: Advance) -> Callable[[], Any]:
+        worker = Worker() if task.needs is Needs.CORE else self._device_worker
+        return partial(getattr(worker, call.method), call.work, call.table, advance, **call.options)
+
+    def rest(self) -> None:
+        self._running.clear()
 
     def close(self) -> None:
         for pool in self._pools.values():

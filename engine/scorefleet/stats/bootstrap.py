@@ -14,12 +14,17 @@ SEED = 12345
 _BLOCK_CELLS = 1 << 15
 
 
-def assign(rows: int, ids: pa.Array | None) -> np.ndarray:
-    """Each row's bucket, by a hash of its id or else of its position. With few rows, each is a bucket."""
+def assign(rows: int, ids: pa.Array | None, part: range | None = None) -> np.ndarray:
+    """The bucket of each row, or of a part of them, by a hash of its id or else of its position.
+
+    With few rows, each is a bucket.
+    """
+    part = part or range(rows)
     if rows <= BUCKETS:
-        return np.arange(rows)
-    mixed = np.arange(rows, dtype=np.uint64) if ids is None else hashes_of(ids)
-    return _spread(mixed)
+        return np.arange(part.start, part.stop)
+    if ids is None:
+        return _spread(np.arange(part.start, part.stop, dtype=np.uint64))
+    return _spread(hashes_of(ids[part.start : part.stop]))
 
 
 def assign_groups(groups: pa.Array) -> np.ndarray:
@@ -42,7 +47,8 @@ def sum_by(buckets: np.ndarray, statistics: np.ndarray) -> np.ndarray:
 
 def _counted(drawn: np.ndarray) -> np.ndarray:
     """How often each line holds each number. Lines go a block at a time, which stays in the processor's cache."""
-    counts, width = np.empty(drawn.shape), drawn.shape[1]
+    counts = np.empty(drawn.shape)
+    width = drawn.shape[1]
     for span in spans(len(drawn), _BLOCK_CELLS // width):
         cells = drawn[span] + width * np.arange(len(drawn[span]))[:, None]
         counts[span] = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)

@@ -1,18 +1,20 @@
 """What scoring returns. Tables and intervals are made when first asked for, so that one number comes quickly."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
-from typing import Any, TypeVar
+import math
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from scorefleet.columns import arrow_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.describe import describe
-from scorefleet.metrics.base import Scores
-from scorefleet.metrics.job import Job
+from scorefleet.metrics.base import Metric, Scores, inverse
+from scorefleet.metrics.job import FittedJob, Job, Shown
 from scorefleet.stats import bootstrap
-from scorefleet.stats.rows import Statistics
+from scorefleet.stats.tally import Tally
 
 SUMMARY = pa.schema(
     [
@@ -28,37 +30,45 @@ SUMMARY = pa.schema(
 _BLOCK_ROWS = 1 << 18
 
 Record = dict[str, Any]
-T = TypeVar("T")
 
 
-def _kept(method: Callable[..., T]) -> Callable[..., T]:
-    """As functools.cache, but the values end with the result and do not keep it alive."""
+class Result(Mapping[Any, float]):
+    """Scores by name, or with several systems by system and name. It holds ids and numbers, and no text."""
 
-    @wraps(method)
-    def remembering(result: "Result", *arguments: Any) -> T:
-        if (key := (method, *arguments)) not in result._kept:
-            result._kept[key] = method(result, *arguments)
-        return result._kept[key]
-
-    return remembering
-
-
-class Result:
-    def __init__(self, corpus: Corpus, jobs: list[Job], statistics: Statistics, cleaning: tuple[str, ...]) -> None:
-        """`corpus` is as it was read, and `cleaning` what was done to it before scoring."""
-        self.corpus, self.jobs, self.statistics, self.cleaning = corpus, jobs, statistics, cleaning
+    def __init__(self, corpus: Corpus, jobs: list[Job], tally: Tally, counts: dict[str, dict[str, int]]) -> None:
+        """`counts` has any further ones for each system's note."""
+        self.jobs = jobs
+        self.tally = tally
         self.systems = list(corpus.systems)
-        self._kept: dict[tuple[Any, ...], Any] = {}
+        self.size = len(corpus)
+        """The rows of each system."""
+        self._row_numbers = corpus.row_numbers
+        self._text_counts = {system: describe(corpus, system) | counts.get(system, {}) for system in self.systems}
+        self._records: dict[tuple[int, str], list[Record]] = {}
 
     def __getitem__(self, key: str | tuple[str, str]) -> float:
         """`result[score]`, or with several systems `result[system, score]`."""
-        if isinstance(key, str):
-            if len(self.systems) > 1:
-                raise KeyError(f"There are several systems: ask for result[{self.systems[0]!r}, {key!r}].")
-            key = self.systems[0], key
-        if key[1] not in self._values.get(key[0], {}):
-            raise KeyError(f"No {key}. The systems are {self.systems} and the scores {self.scores}.")
-        return self._values[key[0]][key[1]]
+        if isinstance(key, tuple):
+            system, score = key
+        elif len(self.systems) == 1:
+            system, score = self.systems[0], key
+        else:
+            raise KeyError(f"There are several systems: ask for result[{self.systems[0]!r}, {key!r}].")
+        if score not in self._values.get(system, {}):
+            raise KeyError(f"No {key!r}. The systems are {self.systems} and the scores {self.scores}.")
+        return self._values[system][score]
+
+    def __contains__(self, key: object) -> bool:
+        """A score's name is in a result of several systems too."""
+        return super().__contains__(key) if isinstance(key, tuple) else key in self.scores
+
+    def __iter__(self) -> Iterator[Any]:
+        if len(self.systems) == 1:
+            return iter(self.scores)
+        return ((system, score) for system in self.systems for score in self.scores)
+
+    def __len__(self) -> int:
+        return len(self.systems) * len(self.scores)
 
     def __repr__(self) -> str:
         shown = {system: {score: self[system, score] for score in self.headlines} for system in self.systems}
@@ -71,74 +81,101 @@ class Result:
     @cached_property
     def headlines(self) -> list[str]:
         """The scores that the table shows."""
-        shown = (job.shown(self.totals(n, self.systems[0])) for n, job in enumerate(self.jobs))
+        shown = (job.shown(self.values_of(number, self.systems[0])) for number, job in enumerate(self.jobs))
         return [score.label for scores in shown for score in scores if score.headline]
 
     @cached_property
     def records(self) -> list[Record]:
         """The rows of `summary`."""
-        return [record for s in self.systems for job in range(len(self.jobs)) for record in self.records_of(job, s)]
+        jobs = range(len(self.jobs))
+        return [record for system in self.systems for job in jobs for record in self.records_of(job, system)]
 
     @cached_property
     def summary(self) -> pa.Table:
         """A record for each system and score, with its 95% interval and its signature."""
         return pa.Table.from_pylist(self.records, SUMMARY)
 
-    @_kept
-    def records_of(self, number: int, system: str) -> list[Record]:
-        job, weights = self.jobs[number], bootstrap.resamples(len(self.bucket_rows))
-        drawn = job.labelled(job.metric.scores(weights @ self.bucket_sums(number, system), self._drawn_rows))
-        ends, rows = bootstrap.interval(np.array(list(drawn.values()))).T.tolist(), len(self.corpus)
-        values = ((system, s, self[system, s], *pair, rows, job.signature) for s, pair in zip(drawn, ends, strict=True))
-        return [dict(zip(SUMMARY.names, record, strict=True)) for record in values]
-
     @cached_property
     def rows(self) -> pa.Table:
         """`system`, `id` and a column a score: each system's rows in the references' order."""
-        blocks = ((system, block) for system in self.systems for block in self.row_blocks(system))
-        return pa.concat_tables(block.add_column(0, "system", pa.repeat(s, len(block))) for s, block in blocks)
+        return pa.concat_tables(
+            block.add_column(0, "system", pa.repeat(system, len(block)))
+            for system in self.systems
+            for block in self.row_blocks(system)
+        )
 
-    def row_blocks(self, system: str) -> Iterator[pa.Table]:
-        """Where no input had ids, a row's id is its number, from 1."""
-        for start in range(0, len(self.corpus), _BLOCK_ROWS):
-            rows = slice(start, min(start + _BLOCK_ROWS, len(self.corpus)))
-            ids = pa.array(np.arange(start, rows.stop) + 1) if self.corpus.ids is None else self.corpus.ids[rows]
-            columns = {"id": pa.concat_arrays([ids]).cast(pa.string())}
-            for number, job in enumerate(self.jobs):
-                columns |= job.labelled(job.metric.row_columns(self.statistics.of(number, system)[rows]))
-            yield pa.table(columns)
-
-    @_kept
     def counts(self, system: str) -> dict[str, float]:
         """What can make a system's scores misleading, such as empty, truncated or repeated predictions."""
-        counts = describe(self.corpus, system)
+        counts = dict(self._text_counts[system])
         for number, job in enumerate(self.jobs):
-            found = job.metric.counts(self._sum(number, system))
-            counts |= {f"{what} by {job.metric.name}{job.suffix}": count for what, count in found.items()}
+            (total,) = self.tally.totals[number, system].overall()
+            for what, count in job.metric.counts(total).items():
+                counts[f"{what} by {job.metric.name}{job.suffix}"] = count
         return counts
+
+    # By a job's number, for a run directory.
+
+    def values_of(self, job: int, system: str) -> Scores:
+        """Under the metric's own names, each an array of one."""
+        return self.jobs[job].metric.scores(self.tally.totals[job, system].overall(), np.array([float(self.size)]))
+
+    def records_of(self, job: int, system: str) -> list[Record]:
+        if (job, system) not in self._records:
+            self._records[job, system] = self._make_records(job, system)
+        return self._records[job, system]
+
+    def columns_of(self, job: int) -> list[Shown]:
+        """Those of the per-row output."""
+        first_row = self._statistics(job, self.systems[0])[:1]
+        return self.jobs[job].shown(self.jobs[job].metric.row_columns(first_row))
+
+    def row_blocks(self, system: str) -> Iterator[pa.Table]:
+        for start in range(0, self.size, _BLOCK_ROWS):
+            rows = slice(start, min(start + _BLOCK_ROWS, self.size))
+            columns = {"id": self._ids(rows).cast(pa.string())}
+            for number, job in enumerate(self.jobs):
+                columns |= job.labelled(job.metric.row_columns(self._statistics(number, system)[rows]))
+            yield pa.table(columns)
 
     @cached_property
     def bucket_rows(self) -> np.ndarray:
-        return np.bincount(self._buckets).astype(np.float64)
+        return self.tally.totals[0, self.systems[0]].rows_by_bucket()
 
-    @_kept
     def bucket_sums(self, job: int, system: str) -> np.ndarray:
-        return bootstrap.sum_by(self._buckets, self.statistics.of(job, system))
+        return self.tally.totals[job, system].by_bucket()
 
-    def totals(self, job: int, system: str) -> Scores:
-        return self.jobs[job].metric.scores(self._sum(job, system)[None], np.array([float(len(self.corpus))]))
+    def _statistics(self, job: int, system: str) -> np.ndarray:
+        assert self.tally.rows is not None, "this result was made without its rows"
+        return self.tally.rows[job, system]
+
+    def _ids(self, rows: slice) -> pa.Array:
+        """Where no input had ids, a row's id is its number in its file, from 1."""
+        if self.tally.ids is not None:
+            return pa.concat_arrays([self.tally.ids[rows]])
+        if self._row_numbers is not None:
+            return arrow_of(self._row_numbers[rows])
+        return arrow_of(np.arange(rows.start, rows.stop) + 1)
+
+    def _make_records(self, number: int, system: str) -> list[Record]:
+        job = self.jobs[number]
+        weights = bootstrap.resamples(len(self.bucket_rows))
+        resampled = job.metric.scores(weights @ self.bucket_sums(number, system), self._resampled_rows)
+        return [
+            {
+                "system": system,
+                "score": label,
+                "value": _or_none(self[system, label]),
+                "low": _or_none(float(low)),
+                "high": _or_none(float(high)),
+                "rows": self.size,
+                "signature": job.signature,
+            }
+            for label, (low, high) in job.labelled(intervals(job.metric, resampled)).items()
+        ]
 
     @cached_property
-    def _drawn_rows(self) -> np.ndarray:
+    def _resampled_rows(self) -> np.ndarray:
         return bootstrap.resamples(len(self.bucket_rows)) @ self.bucket_rows
-
-    @cached_property
-    def _buckets(self) -> np.ndarray:
-        return bootstrap.assign(len(self.corpus), self.corpus.ids)
-
-    @_kept
-    def _sum(self, job: int, system: str) -> np.ndarray:
-        return self.statistics.of(job, system).sum(axis=0)
 
     @cached_property
     def _values(self) -> dict[str, dict[str, float]]:
@@ -146,7 +183,30 @@ class Result:
             system: {
                 label: float(value[0])
                 for number, job in enumerate(self.jobs)
-                for label, value in job.labelled(self.totals(number, system)).items()
+                for label, value in job.labelled(self.values_of(number, system)).items()
             }
             for system in self.systems
         }
+
+
+class Scored(NamedTuple):
+    """A result with what it was made from, for a run directory to record."""
+
+    corpus: Corpus
+    """As it was read."""
+    work: list[FittedJob]
+    """One for each of the result's jobs."""
+    result: Result
+
+
+def intervals(metric: Metric, resampled: Scores) -> Scores:
+    """The two ends of each score's interval. An inverse's are the inverses of its base's ends."""
+    ends = dict(zip(resampled, bootstrap.interval(np.array(list(resampled.values()))).T, strict=True))
+    for name, base in metric.inverses.items():
+        ends[name] = inverse(ends[base][::-1])
+    return ends
+
+
+def _or_none(value: float) -> float | None:
+    """JSON has no NaN."""
+    return None if math.isnan(value) else value

@@ -9,7 +9,7 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Shown
 from scorefleet.metrics.registry import metric_class
-from scorefleet.stats.result import Record, Result
+from scorefleet.stats.result import Record, Scored
 
 FORMAT = 1
 
@@ -34,18 +34,19 @@ class MetricEntry:
         self.shown, self.columns = ([Shown(*each) for each in listed] for listed in (self.shown, self.columns))
 
     @classmethod
-    def of(cls, result: Result, number: int, system: str) -> "MetricEntry":
+    def of(cls, scored: Scored, number: int, system: str) -> "MetricEntry":
+        result = scored.result
         job = result.jobs[number]
         return cls(
             name=job.metric.name,
             options=job.metric.options,
             directory=str(Path.cwd()),
-            cleaning=list(result.cleaning),
+            cleaning=list(job.cleaning),
             signature=job.signature,
-            key=job.key,
-            pairs_per_second=result.statistics.pairs_per_second(number),
-            shown=job.shown(result.totals(number, system)),
-            columns=job.shown(job.metric.row_columns(result.statistics.of(number, system)[:1])),
+            key=scored.work[number].key,
+            pairs_per_second=result.tally.pairs_per_second(number),
+            shown=job.shown(result.values_of(number, system)),
+            columns=result.columns_of(number),
             scores={r["score"]: [r["value"], r["low"], r["high"]] for r in result.records_of(number, system)},
         )
 

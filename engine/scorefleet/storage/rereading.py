@@ -35,7 +35,7 @@ def scored_texts(corpus: Corpus, metric: MetricEntry) -> Corpus:
 def row_statistics(run: RunDir, corpus: Corpus, metric: MetricEntry) -> np.ndarray:
     """The statistics of each row of a reloaded corpus, from the store."""
     keys, kind, (system,) = Keys(scored_texts(corpus, metric)), metric.metric(), corpus.systems
-    shards = shards_of(range(len(corpus)), kind.neural)
+    shards = shards_of(range(len(corpus)), kind.needs)
     parts = [run.store.get(keys.of(metric.key, kind.reads_sources, system, shard)) for shard in shards]
     if any(part is None for part in parts):
         with run.updating() as manifest:

@@ -14,7 +14,7 @@ from scorefleet.hashing import digest
 from scorefleet.inputs.checkpoint_names import order
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.paths import PathName
-from scorefleet.stats.result import SUMMARY, Result
+from scorefleet.stats.result import SUMMARY, Scored
 from scorefleet.storage.folder import Folder, safe_path
 from scorefleet.storage.manifest import FORMAT, Manifest, MetricEntry, SystemEntry, references_digest
 from scorefleet.storage.store import Store
@@ -68,6 +68,7 @@ class RunDir:
             folders = list(PurePath(path).parts[1:-1]) if path else []
             while (
                 folders
+                and system not in corpus.given_names
                 and name in earlier
                 and earlier[name].path != path
                 and earlier[name].predictions != digest(texts)
@@ -86,19 +87,20 @@ class RunDir:
                 pq.write_table(pa.Table.from_pylist(manifest.records(), SUMMARY), file)
             self._write_manifest(manifest)
 
-    def write(self, result: Result, swept: dict[str, list[Any]] | None = None) -> Manifest:
-        references = references_digest(result.corpus)
+    def write(self, scored: Scored, swept: dict[str, list[Any]] | None = None) -> Manifest:
+        result = scored.result
+        references = references_digest(scored.corpus)
         with self.updating() as manifest:
-            for system, texts in result.corpus.systems.items():
+            for system, texts in scored.corpus.systems.items():
                 earlier = manifest.systems.get(system)
                 entry = SystemEntry(
                     file=earlier.file if earlier else _free_file(system, manifest),
                     rows=len(texts),
-                    inputs=result.corpus.origins.get(system, {}),
+                    inputs=scored.corpus.origins.get(system, {}),
                     predictions=digest(texts),
                     references=references,
                     counts=result.counts(system),
-                    metrics=[MetricEntry.of(result, number, system) for number in range(len(result.jobs))],
+                    metrics=[MetricEntry.of(scored, number, system) for number in range(len(result.jobs))],
                     swept=swept[system] if swept else None,
                 )
                 self.tables.write(result, system, entry, earlier if earlier and earlier.texts == entry.texts else None)

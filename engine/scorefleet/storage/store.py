@@ -10,6 +10,7 @@ import pyarrow as pa
 from scorefleet.columns import matrix_column, matrix_of
 from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics.base import Needs
 from scorefleet.storage.folder import Folder
 
 # Both sizes are part of the run directory's format: other boundaries would miss every stored result.
@@ -18,8 +19,12 @@ LEXICAL_SHARD_ROWS, NEURAL_SHARD_ROWS = 8192, 256
 _UPLOADS = 16
 
 
-def shards_of(rows: range, neural: bool) -> list[range]:
-    size = NEURAL_SHARD_ROWS if neural else LEXICAL_SHARD_ROWS
+def shard_rows(needs: Needs) -> int:
+    return {Needs.CORE: LEXICAL_SHARD_ROWS, Needs.DEVICE: NEURAL_SHARD_ROWS}[needs]
+
+
+def shards_of(rows: range, needs: Needs) -> list[range]:
+    size = shard_rows(needs)
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
@@ -69,6 +74,9 @@ class Store:
             return self._write(key, statistics)
         self.flush(keep=4 * _UPLOADS)
         return self._uploads.append(self._uploaders.submit(self._write, key, statistics))
+
+    def commit(self) -> None:
+        """Called after each task. What has been put must survive a kill, without the driver waiting for a network."""
 
     def flush(self, keep: int = 0) -> None:
         while len(self._uploads) > keep:

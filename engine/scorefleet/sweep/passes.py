@@ -16,7 +16,9 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import References, add_systems, load_references
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.inputs.paths import address_of
+from scorefleet.metrics.base import Needs
 from scorefleet.report.formats import counts_line, printable
+from scorefleet.storage.annotations import KeptAnnotations
 from scorefleet.storage.manifest import Manifest, references_digest
 from scorefleet.storage.run_dir import RunDir
 from scorefleet.sweep.finding import Checkpoint, find_checkpoints
@@ -38,6 +40,7 @@ class Sweep:
         self._scorer, self._run, self._options = scorer, run, options
         self._inputs = [*references, *filter(None, [source])]
         self._loaded: tuple[str, References] | None = None
+        self._annotations = KeptAnnotations(run.folder)
         self._passed_over: set[str] = set()
         self.present: dict[str, Checkpoint] = {}
         """The checkpoints that the last pass found."""
@@ -91,15 +94,16 @@ class Sweep:
         done: list[str] = []
         signatures: set[str] = set()
         for corpus in self._grouped(self._read(names, settings, done)):
-            result = self._scorer.score_corpus(corpus, self._run)
-            self.manifest = self._run.write(result, {name: self._swept(name, settings) for name in corpus.systems})
+            scored = self._scorer.score_corpus(corpus, self._run, self._annotations)
+            result = scored.result
+            self.manifest = self._run.write(scored, {name: self._swept(name, settings) for name in corpus.systems})
             for name in corpus.systems:
                 log.info("%s", counts_line(name, len(corpus), result.counts(name)))
             done += corpus.systems
             # Where each file brings its own rows, signatures differ by right.
             if self._references and self._options.unmatched != "shared":
                 signatures = {job.signature for job in result.jobs}
-            del corpus, result
+            del corpus, result, scored
         return done, signatures
 
     def _read(self, names: list[str], settings: str, broken: list[str]) -> Iterator[Corpus]:
@@ -129,7 +133,7 @@ class Sweep:
                     self.manifest.broken[name] = {"error": error, "swept": self._swept(name, settings)}
 
     def _grouped(self, corpora: Iterator[Corpus]) -> Iterator[Corpus]:
-        limit = _GROUP_BYTES[any(request.metric.neural for request in self._scorer.requests)]
+        limit = _GROUP_BYTES[any(request.metric.needs is Needs.DEVICE for request in self._scorer.requests)]
         group, size = None, 0
         for corpus in corpora:
             if group and (size > limit or references_digest(corpus) != references_digest(group)):

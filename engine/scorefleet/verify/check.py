@@ -12,7 +12,7 @@ import numpy as np
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.reload import reload
-from scorefleet.metrics.base import Context, Metric, defines
+from scorefleet.metrics.base import Context, Metric, Needs, defines
 from scorefleet.metrics.job import definition
 from scorefleet.metrics.registry import METRICS
 from scorefleet.storage.manifest import MetricEntry, SystemEntry
@@ -81,7 +81,12 @@ def _check(
         metric = first.metric().resolve(Context())
     if not first.signature.startswith(definition(metric) + "|"):
         return Check(first.name, rows, problem="its model or its definition has changed since. Score it again.")
-    request = {"name": metric.name, "neural": metric.neural, "options": official_options(metric), "cases": cases}
+    request = {
+        "name": metric.name,
+        "neural": metric.needs is Needs.DEVICE,
+        "options": official_options(metric),
+        "cases": cases,
+    }
     if defines(metric, "official"):
         request |= {"source": source_of(metric.official), "function": metric.official.__name__}
         request["options"] = metric.official_options()

@@ -8,25 +8,26 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from scorefleet.errors import ScorefleetError
+from scorefleet.metrics.base import Needs
 from scorefleet.metrics.job import definition
 from scorefleet.models.files import ModelFiles
 from scorefleet.options import RunOptions
-from scorefleet.runtime.executor import Executor, WorkerLost
+from scorefleet.runtime.executor import Call, Executor, Task, WorkerLost
 from scorefleet.runtime.ray.remote_worker import Greeting, MissingFiles, RemoteWorker, build
 from scorefleet.runtime.ray.session import ray_session
-from scorefleet.runtime.tasks import Task
-from scorefleet.runtime.worker import GPU_THREADS, Outcome, Work
+from scorefleet.runtime.worker import GPU_THREADS, Advance, Work
 
 log = logging.getLogger(__name__)
 
 _SURVEY_SECONDS = 1.0
 _PATIENCE_SECONDS = 15.0
 _BLOCK_BYTES = 64 << 20
+_WAITED_FOR = {Needs.CORE: "a free CPU", Needs.DEVICE: "a GPU or a node for the models"}
 
 
 @dataclass(eq=False)
@@ -36,7 +37,7 @@ class _Actor:
     """How many tasks it holds at once: those that it runs, and one more so that it never waits for the driver."""
     greeting: Future[Greeting] | None = None
     """None until it is asked, and again once it has been lost."""
-    running: dict[Future[Outcome], Task] = field(default_factory=dict)
+    running: dict[Future[Any], Task] = field(default_factory=dict)
     receiving: threading.Lock = field(default_factory=threading.Lock)
 
     def greeted(self) -> Greeting | None:
@@ -67,51 +68,72 @@ class _Pool:
     announced: bool = False
 
 
+class _Capacity(NamedTuple):
+    room: int
+    """How many actors fit in the cluster now."""
+    limit: int | None
+    """How many the user allows."""
+    device: str | None
+    resources: dict[str, Any]
+    """What each takes."""
+
+
 class Actors(Executor):
     worker_class = RemoteWorker
 
     def __init__(self, address: str, options: RunOptions, remember: bool) -> None:
-        self._options, self._remember, self._can_grow = options, remember, address != "local"
+        self._options = options
+        self._remember = remember
+        self._can_grow = address != "local"
         self._stack = ExitStack()
         self._stack.enter_context(ray_session(address))
         import ray  # Only now: the session's settings must come first.
 
-        self._ray, self._remote = ray, ray.remote(self.worker_class)
-        self._pools = {False: _Pool(), True: _Pool()}
+        self._ray = ray
+        self._remote = ray.remote(self.worker_class)
+        self._pools = {needs: _Pool() for needs in Needs}
         self._stack.callback(self._dismiss, lambda actor: True)
 
-    def _capacity(self, neural: bool) -> tuple[int, int | None, str | None, dict[str, Any]]:
-        """How many actors fit in the cluster now and how many the user allows, their device, and what each takes."""
+    def _capacity(self, needs: Needs) -> _Capacity:
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        cores, gpus = ([int(node.get(name, 0)) for node in nodes] for name in ("CPU", "GPU"))
+        cores = [int(node.get("CPU", 0)) for node in nodes]
+        gpus = sum(int(node.get("GPU", 0)) for node in nodes)
         device = self._options.device.partition(":")[0]
-        if not neural:
-            return sum(cores), self._options.workers, None, {"num_cpus": 1}
-        # Neural actors claim no core, or the lexical ones could leave them none.
-        if device == "cuda" or (device == "auto" and any(gpus)):
-            return sum(gpus), self._options.gpus, device, {"num_cpus": 0, "num_gpus": 1, "max_concurrency": GPU_THREADS}
-        count, one_a_node = sum(map(bool, cores)), {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
-        return count, count or 1, "cpu" if device == "auto" else device, one_a_node
+        if needs is Needs.CORE:
+            return _Capacity(sum(cores), self._options.workers, None, {"num_cpus": 1})
+        # Actors with models claim no core, or the lexical ones could leave them none.
+        if device == "cuda" or (device == "auto" and gpus):
+            one_a_gpu = {"num_cpus": 0, "num_gpus": 1, "max_concurrency": GPU_THREADS}
+            return _Capacity(gpus, self._options.gpus, device, one_a_gpu)
+        machines = sum(map(bool, cores))
+        one_a_machine = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
+        return _Capacity(machines, machines or 1, "cpu" if device == "auto" else device, one_a_machine)
 
-    def _ready(self, neural: bool, backlog: int) -> list[_Actor]:
+    def _ready(self, needs: Needs, backlog: int) -> list[_Actor]:
         """The actors that can take work, after growing the pool for `backlog` tasks."""
-        pool, now = self._pools[neural], time.monotonic()
+        pool = self._pools[needs]
+        now = time.monotonic()
         if now - pool.surveyed > _SURVEY_SECONDS:
             pool.surveyed = now
-            room, limit, device, resources = self._capacity(neural)
-            # Actors past the cluster's room stay pending. An autoscaler sees that, and a new node gets them at once.
-            wanted = max(room, min(2 * room, backlog // 4) * self._can_grow)
-            busy = sum(bool(actor.running) for actor in pool.actors)
-            while len(pool.actors) < max(1, min(wanted, limit or wanted, backlog + busy)):
-                handle = self._remote.options(max_restarts=-1, **resources).remote(device, self._remember)
-                pool.actors.append(_Actor(handle, resources.get("max_concurrency", 1) + 1))
+            self._grow(pool, self._capacity(needs), backlog)
         ready = [actor for actor in pool.actors if actor.greeted()]
-        pool.waiting_since = None if ready else pool.waiting_since or now
-        if pool.waiting_since:
-            self._keep_waiting(
-                pool, "a GPU or a node for the models" if neural else "a free CPU", now - pool.waiting_since
-            )
+        if ready:
+            pool.waiting_since = None
+        else:
+            pool.waiting_since = pool.waiting_since or now
+            self._keep_waiting(pool, _WAITED_FOR[needs], now - pool.waiting_since)
         return ready
+
+    def _grow(self, pool: _Pool, capacity: _Capacity, backlog: int) -> None:
+        wanted = capacity.room
+        if self._can_grow:
+            # Actors past the cluster's room stay pending. An autoscaler sees that, and a new node gets them at once.
+            wanted = max(wanted, min(2 * capacity.room, backlog // 4))
+        busy = sum(bool(actor.running) for actor in pool.actors)
+        wanted = max(1, min(wanted, capacity.limit or wanted, backlog + busy))
+        while len(pool.actors) < wanted:
+            handle = self._remote.options(max_restarts=-1, **capacity.resources).remote(capacity.device, self._remember)
+            pool.actors.append(_Actor(handle, capacity.resources.get("max_concurrency", 1) + 1))
 
     def _keep_waiting(self, pool: _Pool, what: str, waited: float) -> None:
         if waited > self._options.wait:
@@ -121,55 +143,60 @@ class Actors(Executor):
             log.warning("Waiting for Ray to offer %s, for up to %g s.", what, self._options.wait)
 
     def device_type(self) -> str:
-        while not (greetings := [answer for actor in self._ready(True, 1) if (answer := actor.greeted())]):
+        while True:
+            for greeting in filter(None, (actor.greeted() for actor in self._ready(Needs.DEVICE, 1))):
+                self._pools[Needs.DEVICE].surveyed = 0.0  # The pool grows as soon as there are tasks.
+                return greeting.device_type
             time.sleep(0.05)
-        self._pools[True].surveyed = 0.0
-        return greetings[0].device_type
 
     def share(self, work: Work) -> Any:
         return self._ray.put([(metric, fitted, definition(metric)) for metric, fitted in work])
 
-    def offer(
-        self, task: Task, backlog: int, work: Any, table: Callable[[], pa.Table], advance: Callable[[float], None]
-    ) -> Future[Outcome] | None:
-        if not (free := [actor for actor in self._ready(task.neural, backlog) if actor.has_room(task)]):
+    def offer(self, task: Task, backlog: int, make_call: Callable[[], Call], advance: Advance) -> Future[Any] | None:
+        free = [actor for actor in self._ready(task.needs, backlog) if actor.has_room(task)]
+        if not free:
             return None
-        actor, sliced = min(free, key=lambda actor: len(actor.running)), table()
-        outcome: Future[Outcome] = Future()
+        actor = min(free, key=lambda actor: len(actor.running))
+        outcome: Future[Any] = Future()
         outcome.set_running_or_notify_cancel()
         actor.running[outcome] = task
+        call = make_call()
         # A slice can drag its whole column along, other patients' rows included.
-        self._call(actor, outcome, work, pa.table({n: pa.concat_arrays(sliced[n].chunks) for n in sliced.column_names}))
+        copied = pa.table({name: pa.concat_arrays(call.table[name].chunks) for name in call.table.column_names})
+        self._call(actor, outcome, call._replace(table=copied))
         return outcome
 
-    def _call(self, actor: _Actor, outcome: Future[Outcome], *arguments: Any) -> None:
+    def _call(self, actor: _Actor, outcome: Future[Any], call: Call) -> None:
         def fail(error: BaseException) -> None:
             if isinstance(error, self._ray.exceptions.RayTaskError):
                 error = error.cause
             elif isinstance(error, self._ray.exceptions.RayError):
-                actor.greeting, error = None, WorkerLost()
+                actor.greeting = None
+                error = WorkerLost()
             outcome.set_exception(error)
 
         def send_and_retry(files: ModelFiles) -> None:
             try:
                 self._send(actor, files)
-                self._call(actor, outcome, *arguments)
+                self._call(actor, outcome, call)
             except Exception as error:
                 fail(error)
 
-        def finish(call: Future[Outcome]) -> None:
+        def finish(answer: Future[Any]) -> None:
             """Runs on Ray's own thread, which must not wait."""
-            if not (error := call.exception()):
-                outcome.set_result(call.result())
+            if not (error := answer.exception()):
+                outcome.set_result(answer.result())
             elif isinstance(cause := getattr(error, "cause", None), MissingFiles):
                 threading.Thread(target=send_and_retry, args=cause.args, daemon=True).start()
             else:
                 fail(error)
 
-        actor.handle.score.remote(*arguments).future().add_done_callback(finish)
+        actor.handle.call.remote(call.method, call.work, call.table, **call.options).future().add_done_callback(finish)
 
     def _send(self, actor: _Actor, files: ModelFiles) -> None:
-        get, handle, sender = self._ray.get, actor.handle, secrets.token_hex(8)
+        get = self._ray.get
+        handle = actor.handle
+        sender = secrets.token_hex(8)
         with actor.receiving:
             if not get(handle.lacks.remote(files)):
                 return
@@ -177,7 +204,8 @@ class Actors(Executor):
                 with (files.folder / name).open("rb") as file:
                     block = None
                     while block is None or len(block) == _BLOCK_BYTES:
-                        get(handle.receive.remote(files, sender, name, block := file.read(_BLOCK_BYTES)))
+                        block = file.read(_BLOCK_BYTES)
+                        get(handle.receive.remote(files, sender, name, block))
             get(handle.keep.remote(files, sender))
 
     def rest(self) -> None:
@@ -188,7 +216,8 @@ class Actors(Executor):
             for actor in list(filter(chosen, pool.actors)) if self._ray.is_initialized() else []:
                 self._ray.kill(actor.handle)
                 pool.actors.remove(actor)
-            pool.surveyed, pool.waiting_since = 0.0, None
+            pool.surveyed = 0.0
+            pool.waiting_since = None
 
     def close(self) -> None:
         self._stack.close()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files as package_files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -17,7 +17,8 @@ from scorefleet.metrics.base import Fitted, Metric
 from scorefleet.metrics.job import definition
 from scorefleet.metrics.neural.base import NeuralMetric
 from scorefleet.models.files import ModelFiles
-from scorefleet.runtime.worker import Outcome, Worker, cores
+from scorefleet.runtime.cores import cores
+from scorefleet.runtime.worker import Worker
 
 
 @cache
@@ -51,25 +52,28 @@ class RemoteWorker(Worker):
     def greet(self) -> Greeting:
         return Greeting(socket.gethostname(), build(), self.device_type())
 
-    def score(self, work: list[tuple[Metric, Fitted, str]], table: pa.Table) -> Outcome:
+    def call(self, method: str, work: list[tuple[Metric, Fitted, str]], table: pa.Table, **options: Any) -> Any:
         """Each metric comes with its definition on the driver. Its code and its tables are this machine's own."""
         for metric, _, expected in work:
             if (found := definition(metric)) != expected:
                 both = f"{socket.gethostname()} has {found}, and the driver {expected}"
                 raise ScorefleetError(f"{both}. Give every node the same code and files for {metric.name}.")
-        return self.run([(_with_files_here(metric), fitted) for metric, fitted, _ in work], table)
+        here = [(_with_files_here(metric), fitted) for metric, fitted, _ in work]
+        return getattr(self, method)(here, table, **options)
 
     def lacks(self, files: ModelFiles) -> bool:
         return not files.is_here() and not _copy_of(files).is_here()
 
     def receive(self, files: ModelFiles, sender: str, name: str, block: bytes) -> None:
-        (file := _inbox(files, sender) / name).parent.mkdir(parents=True, exist_ok=True)
+        file = _inbox(files, sender) / name
+        file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("ab") as out:
             out.write(block)
 
     def keep(self, files: ModelFiles, sender: str) -> None:
         """Moves what has been received into this machine's cache, if it is what the driver signed."""
-        inbox, copy = _inbox(files, sender), _copy_of(files)
+        inbox = _inbox(files, sender)
+        copy = _copy_of(files)
         try:
             if not replace(files, folder=inbox).is_here():
                 raise ScorefleetError(

@@ -6,6 +6,7 @@ services who it is, reports usage, and under `uv run` uploads the current direct
 
 import logging
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.runtime.cores import cores
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -65,6 +67,7 @@ def _embedded() -> Iterator[None]:
         try:
             # Declaring no TPU skips their detection, which can end in a metadata request.
             options = {"include_dashboard": False, "resources": {"TPU": 0}, "_temp_dir": f"{folder}/r"}
+            options["num_cpus"] = cores()  # Ray would count the cores that Slurm has not given us.
             ray.init(address="local", logging_level=logging.ERROR, log_to_driver=False, **options)
             yield
         finally:
@@ -80,25 +83,40 @@ def _joined(address: str) -> Iterator[None]:
         try:
             with mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
                 ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, ValueError, ray.exceptions.RayError) as error:
-            fix = "Check the address, and that RAY_AUTH_TOKEN holds the cluster's token."
-            raise ScorefleetError(f"Cannot join the Ray cluster at {address}: {error} {fix}") from None
+        except (OSError, ValueError, ImportError, RuntimeError, ray.exceptions.RayError) as error:
+            ray.shutdown()
+            raise ScorefleetError(f"Cannot join the Ray cluster at {address}: {_why_not(error)}") from None
         try:
             yield
         finally:
             ray.shutdown()
 
 
+def _why_not(error: Exception) -> str:
+    message = " ".join(str(error).split())
+    # Ray gives the cluster's two versions, and then ours.
+    if len(versions := re.findall(r"Ray: (\S+) Python: (\S+)", message)) == 2:
+        theirs, ours = (f"Ray {ray} on Python {python}" for ray, python in versions)
+        return f"it runs {theirs}, and this process {ours}. Install the cluster's versions here, or these there."
+    if "ray[client]" in message or isinstance(error, ImportError):
+        return "a ray:// address needs Ray's client. Run `pip install 'ray[client]'`, or give the head's HOST:PORT."
+    return f"{message} Check the address, and that RAY_AUTH_TOKEN holds the cluster's token."
+
+
 class _Connection:
     """A process has one connection to Ray, which its scorers share."""
 
-    lock, stack, address, users = threading.Lock(), ExitStack(), "", 0
+    lock = threading.Lock()
+    stack = ExitStack()
+    address = ""
+    users = 0
 
 
 @contextmanager
 def ray_session(address: str) -> Iterator[None]:
     with _Connection.lock:
-        if not _Connection.users and not ((ray := sys.modules.get("ray")) and ray.is_initialized()):
+        is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if not _Connection.users and not is_connected:
             _Connection.stack.enter_context(_embedded() if address == "local" else _joined(address))
             _Connection.address = address
         elif address not in (_Connection.address, "auto", sys.modules["ray"].get_runtime_context().gcs_address):
