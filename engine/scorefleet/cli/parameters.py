@@ -39,6 +39,17 @@ ChangeOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="METRIC:KEY=VALUE,...", help="Set options of a preset's metric, such as its model."),
 ]
+CleanOption = Annotated[
+    list[str] | None,
+    typer.Option("--clean", metavar="STEP", help="Repeatable: reasoning, tags, sentence-marks, bpe, none and more."),
+]
+TestSetOption = Annotated[
+    str | None,
+    typer.Option("--test-set", metavar="NAME", help="By default, after the references' file, split and section."),
+]
+ChosenTestSetOption = Annotated[
+    str | None, typer.Option("--test-set", metavar="NAME", help="One test set of the run. By default, each.")
+]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN_DIR", help="A directory that `score` or `sweep` wrote.")]
 GroupOption = Annotated[
     str | None, typer.Option("--group", metavar="COLUMN", help="Resample by this column, such as the patient.")
@@ -52,7 +63,8 @@ def with_options(*groups: type) -> Callable[[Command], Command]:
     """Gives a command's `**options` a flag for each field of these dataclasses. It gets those that were changed."""
 
     def decorate(command: Command) -> Command:
-        signature, defaults = inspect.signature(command), {}
+        signature = inspect.signature(command)
+        defaults = {}
         *parameters, _ = signature.parameters.values()
         for option in (option for group in groups for option in fields(group)):
             flag: Any = typer.Option("--" + option.name.replace("_", "-"), **option.metadata)
