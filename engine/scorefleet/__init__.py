@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, Any
 from scorefleet.errors import InputError, ScorefleetError
 
 if TYPE_CHECKING:
-    from scorefleet.api import Result, Scorer, score
+    from scorefleet.api import Scorer, score
+    from scorefleet.labelling import label
+    from scorefleet.stats.result import Result
 
-__version__ = "0.2.0"
-__all__ = ["InputError", "Result", "ScorefleetError", "Scorer", "score"]
+__version__ = "0.3.0"
+__all__ = ["InputError", "Result", "ScorefleetError", "Scorer", "label", "score"]
+
+# Each is loaded on first use, so that `scorefleet --help` does not wait for Arrow and Numba.
+_MODULES = {"Result": "stats.result", "Scorer": "api", "score": "api", "label": "labelling"}
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that `scorefleet --help` does not wait for Arrow and Numba.
-    if name in __all__:
-        return getattr(import_module("scorefleet.api"), name)
-    raise AttributeError(f"module 'scorefleet' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'scorefleet' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"scorefleet.{_MODULES[name]}"), name)
+    return globals()[name]

@@ -1,17 +1,17 @@
 """The Python API, which the commands call too."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.inputs.load import load_corpus
+from scorefleet.inputs.load import load_corpus, load_references
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
 from scorefleet.metrics import plugins
 from scorefleet.metrics.base import Context, Metric, Needs
-from scorefleet.metrics.job import Request, Resolved, make_jobs
+from scorefleet.metrics.job import Fit, Request, Resolved, make_jobs
 from scorefleet.metrics.registry import DEFAULT_METRICS
 from scorefleet.metrics.spec import parse_metric
 from scorefleet.options import RunOptions
@@ -20,7 +20,7 @@ from scorefleet.runtime.scoring import Scoring
 from scorefleet.runtime.workers import Workers
 from scorefleet.stats.result import Result, Scored
 from scorefleet.stats.tally import Tally
-from scorefleet.text.cleaning import clean as cleaned
+from scorefleet.text.markup import check_markup
 
 if TYPE_CHECKING:
     from scorefleet.storage.annotations import KeptAnnotations
@@ -29,12 +29,38 @@ if TYPE_CHECKING:
 Metrics = str | Metric | Sequence[str | Metric] | None
 
 
+class Cleaner:
+    """The user's own cleaning steps, and the check for markup that they leave."""
+
+    def __init__(self, names: str | Sequence[str]) -> None:
+        self.names = (names,) if isinstance(names, str) else tuple(names)
+        self._steps: tuple[str, ...] = ()
+        if self.names:
+            from scorefleet.text.cleaning import parse_steps
+
+            self._steps = parse_steps(self.names)
+
+    def apply(self, corpus: Corpus) -> tuple[Corpus, dict[str, dict[str, int]]]:
+        """The cleaned texts, and by system the counts of rows that still have markup."""
+        corpus = _cleaned(corpus, self._steps)
+        return corpus, check_markup(corpus, accepted="none" in self.names)
+
+
+def _cleaned(corpus: Corpus, steps: Sequence[str]) -> Corpus:
+    if not steps:
+        return corpus
+    from scorefleet.text.cleaning import clean
+
+    return clean(corpus, steps)
+
+
 class Scorer:
     """Scores many times with the same metrics, keeping models and workers warm between calls.
 
     `metrics` add to those of `preset`, and `changes` set options of the preset's. `clean` names steps that all texts go
-    through first. With `remember`, workers keep the references' annotations for later calls. `options` are those of
-    `RunOptions`. Close it, or use it in a `with` block, to free its workers early.
+    through first. `fit_on` are references that fitted metrics learn from, in place of each call's. With `remember`,
+    workers keep the references' annotations for later calls. `options` are those of `RunOptions`.
+    Close it, or use it in a `with` block, to free its workers early.
     """
 
     def __init__(
@@ -43,11 +69,14 @@ class Scorer:
         *,
         preset: PathName | None = None,
         changes: Sequence[str] = (),
+        clean: str | Sequence[str] = (),
+        fit_on: Any = None,
         remember: bool = True,
         progress: Progress | None = None,
         **options: Any,
     ) -> None:
         self.requests: list[Request] = []
+        self._cleaner = Cleaner(clean)
         self._preset_steps: tuple[str, ...] = ()
         self._reading: dict[str, Any] = {}
         if preset is not None:
@@ -69,6 +98,8 @@ class Scorer:
         self._workers = Workers(RunOptions(**options), has_models, remember)
         self._progress = progress or Progress()
         self._resolved: dict[bool, list[Metric]] = {}
+        self._fit_on = None if fit_on is None else self._fit_corpora(fit_on)
+        self._fits: dict[tuple[int, Metric], Fit] = {}
 
     def score(
         self,
@@ -101,7 +132,7 @@ class Scorer:
     @property
     def cleaning(self) -> tuple[str, ...]:
         """All the steps that any metric's texts go through."""
-        return self._preset_steps
+        return self._cleaner.names + self._preset_steps
 
     @property
     def references_optional(self) -> bool:
@@ -113,6 +144,7 @@ class Scorer:
 
     def check_predictions(self, corpus: Corpus) -> None:
         """Refuses predictions whose score would be nonsense, as `score_corpus` would."""
+        self._cleaner.apply(corpus)
 
     def score_corpus(
         self,
@@ -122,26 +154,28 @@ class Scorer:
         keep_rows: bool = True,
     ) -> Scored:
         """It fills the store of `run`, and leaves the run's tables to `run.write`."""
-        corpora = self._corpora(corpus)
+        texts, markup = self._cleaner.apply(corpus)
+        corpora = self._corpora(texts)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
-        for request, texts in zip(self.requests, corpora, strict=True):
+        for request, own in zip(self.requests, corpora, strict=True):
             with plugins.discreetly(request.metric):
-                request.metric.check(texts)
+                request.metric.check(own)
         if run:
             run.prepare()
         with self._workers.lock:
-            work = make_jobs(map(Resolved, self.requests, self._metrics_for(corpus), corpora))
+            metrics = self._metrics_for(corpus)
+            work = make_jobs(map(Resolved, self.requests, metrics, corpora, self._fits_of(metrics)))
             tally = Tally(len(corpus), corpus.ids, keep_rows)
             store = run.store if run else None
             Scoring(work, tally, self._workers.executor(), self._progress, store, annotations).run()
-        return Scored(corpus, work, Result(corpus, [fitted.job for fitted in work], tally, {}))
+        return Scored(corpus, work, Result(texts, [fitted.job for fitted in work], tally, markup))
 
     def _corpora(self, corpus: Corpus) -> list[Corpus]:
         """The texts as each request's metric sees them.
 
         A preset's cleaning stands in for a tokeniser. So a model that is added to it, which has its own, is spared it.
         """
-        as_in_preset = cleaned(corpus, self._preset_steps)
+        as_in_preset = _cleaned(corpus, self._preset_steps)
         return [
             as_in_preset if place < self._preset_requests or request.metric.needs is Needs.CORE else corpus
             for place, request in enumerate(self.requests)
@@ -151,13 +185,28 @@ class Scorer:
         has_sources = corpus.sources is not None
         earlier = self._resolved.get(has_sources)
         if not earlier or not all(files.is_here() for metric in earlier for files in getattr(metric, "files", ())):
-            self._resolved[has_sources] = resolved(self.requests, has_sources, self._workers)
+            metrics = (request.metric for request in self.requests)
+            self._resolved[has_sources] = resolved(metrics, has_sources, self._workers)
         for metric in self._resolved[has_sources]:
             if metric.reads_sources and not has_sources:
                 raise InputError(f"{metric.name} needs sources. Add a source column, or give --source FILE.")
             if metric.reads_references and not corpus.has_references:
                 raise InputError(f"{metric.name} needs references with this model. Give them with -r.")
         return self._resolved[has_sources]
+
+    def _fit_corpora(self, references: Any) -> list[Corpus]:
+        """`fit_on`, cleaned as each request's texts are."""
+        if not any(request.metric.is_fitted for request in self.requests):
+            raise InputError("fit_on serves cider and bertscore:idf=true, and none of these metrics is fitted.")
+        joined = load_references(references, None, ReadOptions(**self._reading)).joined
+        corpus = Corpus(joined.columns["reference"], {}, metadata=joined.metadata)
+        return self._corpora(self._cleaner.apply(corpus)[0])
+
+    def _fits_of(self, metrics: list[Metric]) -> Iterator[Fit | None]:
+        for place, metric in enumerate(metrics):
+            if self._fit_on and metric.is_fitted and (place, metric) not in self._fits:
+                self._fits[place, metric] = Fit.of(metric, self._fit_on[place])
+            yield self._fits.get((place, metric)) if self._fit_on else None
 
     def resolve_again(self) -> None:
         """For when a file that an option names has changed."""
@@ -183,18 +232,18 @@ def metrics_of(given: Metrics) -> list[Metric]:
     return [parse_metric(spec) if isinstance(spec, str) else plugins.checked(spec) for spec in specs]
 
 
-def resolved(requests: Iterable[Request], has_sources: bool, workers: Workers) -> list[Metric]:
+def resolved(metrics: Iterable[Metric], has_sources: bool, workers: Workers) -> list[Metric]:
     context = Context(has_sources, lambda: workers.executor().device_type())
-    metrics = []
-    for metric, _ in requests:
+    ready = []
+    for metric in metrics:
         with plugins.discreetly(metric):
-            metrics.append(metric.resolve(context))
-    return metrics
+            ready.append(metric.resolve(context))
+    return ready
 
 
 def scorer_options(options: dict[str, Any]) -> dict[str, Any]:
     """Takes those that are for `Scorer` itself out of `options`."""
-    own = {"preset", "changes", "clean", "progress", *(option.name for option in fields(RunOptions))}
+    own = {"preset", "changes", "clean", "fit_on", "progress", *(option.name for option in fields(RunOptions))}
     return {name: options.pop(name) for name in own & set(options)}
 
 

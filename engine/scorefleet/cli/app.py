@@ -12,6 +12,7 @@ from scorefleet import __version__
 from scorefleet.cli import output
 from scorefleet.cli.compare import compare
 from scorefleet.cli.download import download
+from scorefleet.cli.label import label
 from scorefleet.cli.metrics import metrics
 from scorefleet.cli.prepare import prepare
 from scorefleet.cli.report import report
@@ -22,7 +23,7 @@ from scorefleet.errors import InputError, ScorefleetError
 
 # Typer's own tracebacks can show local variables, and those hold patient reports.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (score, sweep, compare, report, verify, download, metrics):
+for command in (score, label, sweep, compare, report, verify, download, metrics):
     app.command()(output.with_results_apart(command))
 app.add_typer(prepare, name="prepare")
 

@@ -21,6 +21,7 @@ def score(
     metrics: p.MetricOption = None,
     preset: p.PresetOption = None,
     changes: p.ChangeOption = None,
+    clean: p.CleanOption = None,
     out: Annotated[str | None, typer.Option("--out", "-o", metavar="RUN_DIR", help="Keep and reuse results.")] = None,
     form: p.FormatOption = p.Format.table,
     source: p.SourceOption = None,
@@ -30,10 +31,20 @@ def score(
     from scorefleet import api
     from scorefleet.cli.progress import ProgressBars
 
-    files = list(map(Location, predictions)), list(map(Location, references)) if references else None
-    options |= {"preset": preset, "changes": changes or (), "sources": source and Location(source), "out": out}
     with ProgressBars() as bars:
-        result = api.score(*files, metrics or None, progress=bars, keep_rows=False, **options)
+        result = api.score(
+            list(map(Location, predictions)),
+            list(map(Location, references)) if references else None,
+            metrics or None,
+            sources=Location(source) if source else None,
+            preset=preset,
+            changes=changes or (),
+            clean=clean or (),
+            out=out,
+            progress=bars,
+            keep_rows=False,
+            **options,
+        )
     for system in result.systems:
         log.info("%s", counts_line(system, result.size, result.counts(system)))
     output.write(render_scores(result.records, result.headlines, form))

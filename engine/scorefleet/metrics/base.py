@@ -111,6 +111,11 @@ class Metric(ABC):
         return True
 
     @property
+    def is_fitted(self) -> bool:
+        """Whether, with these options, a row's score depends on what `fit` learns from all the references."""
+        return defines(self, "fit")
+
+    @property
     def encodes_pairs(self) -> bool:
         """Whether its model reads a prediction and a reference together, so that a repeated text saves no time."""
         return False

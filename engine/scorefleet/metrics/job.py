@@ -97,6 +97,20 @@ class Resolved(NamedTuple):
     request: Request
     metric: Metric
     corpus: Corpus
+    fit: "Fit | None" = None
+    """Without one, it is fitted on the corpus."""
+
+
+class Fit(NamedTuple):
+    """What a metric has learnt from other references than those that it scores against."""
+
+    fitted: Fitted
+    references_digest: str
+
+    @classmethod
+    def of(cls, metric: Metric, corpus: Corpus) -> "Fit":
+        with plugins.discreetly(metric):
+            return cls(dict(metric.fit(corpus)), corpus.references_digest)
 
 
 def definition(metric: Metric) -> str:
@@ -113,25 +127,27 @@ def make_jobs(resolved: Iterable[Resolved]) -> list[FittedJob]:
     """Requests that come out equal make one job."""
     by_signature: dict[str, list[Resolved]] = {}
     for each in resolved:
-        by_signature.setdefault(_signature(each.metric, each.corpus), []).append(each)
+        by_signature.setdefault(_signature(each), []).append(each)
     names = [first.metric.name for first, *_ in by_signature.values()]
     jobs = []
     for signature, alike in by_signature.items():
-        request, metric, corpus = alike[0]
+        request, metric, corpus, fit = alike[0]
         labels = tuple(label for each in alike for label in each.request.labels)
         by_name = not all(each.request.labels for each in alike)
         suffix = _suffix(request.metric, by_name) if names.count(metric.name) > 1 else ""
-        with plugins.discreetly(metric):
-            fitted = dict(metric.fit(corpus))
+        fitted, _ = fit or Fit.of(metric, corpus)
         jobs.append(FittedJob(Job(metric, corpus.cleaning, signature, labels, by_name, suffix), corpus, fitted))
     _check_labels([fitted.job for fitted in jobs])
     return jobs
 
 
-def _signature(metric: Metric, corpus: Corpus) -> str:
+def _signature(resolved: Resolved) -> str:
+    _, metric, corpus, fit = resolved
     parts = [definition(metric), *metric.signature_notes()]
     if corpus.cleaning:
         parts.append(f"clean={'+'.join(corpus.cleaning)}")
+    if fit and fit.fitted:
+        parts.append(f"fit={fit.references_digest[:16]}")
     parts.append(f"references={corpus.references_digest[:16]}")
     if metric.reads_sources:
         parts.append(f"sources={digest(corpus.sources)[:16]}")

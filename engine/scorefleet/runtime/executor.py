@@ -24,9 +24,9 @@ class Task:
 
 
 class Call(NamedTuple):
-    """A task as a call of one of the worker's methods."""
+    """A task as `function(worker, work, table, advance, **options)`."""
 
-    method: str
+    function: Callable[..., Any]
     work: Any
     """As `Executor.share` gave it."""
     table: pa.Table

@@ -16,7 +16,7 @@ from scorefleet.runtime.executor import Call, Executor
 from scorefleet.runtime.planning import Block, ScoringTask
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.shards import PartialShard
-from scorefleet.runtime.worker import Kept, Outcome
+from scorefleet.runtime.worker import Kept, Outcome, Worker
 from scorefleet.stats.tally import Tally
 from scorefleet.storage.store import Keys, Store, shard_rows, shards_of
 
@@ -124,7 +124,7 @@ class Scoring(Dispatch[ScoringTask]):
         columns |= {str(place): corpus.systems[system] for place, system in enumerate(systems)}
         table = pa.Table.from_arrays(list(columns.values()), list(columns)).slice(rows.start, len(rows))
         kept = self._kept_annotations(jobs, table)
-        return Call("run", self._shared[numbers], table, {"kept": kept} if kept else {})
+        return Call(Worker.run, self._shared[numbers], table, {"kept": kept} if kept else {})
 
     def _kept_annotations(self, jobs: list[FittedJob], table: pa.Table) -> dict[str, Kept]:
         identities = {annotator.identity for job in jobs for annotator in job.metric.annotators}

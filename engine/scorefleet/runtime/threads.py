@@ -57,7 +57,7 @@ class Threads(Executor):
 
     def _bound(self, task: Task, call: Call, advance: Advance) -> Callable[[], Any]:
         worker = Worker() if task.needs is Needs.CORE else self._device_worker
-        return partial(getattr(worker, call.method), call.work, call.table, advance, **call.options)
+        return partial(call.function, worker, call.work, call.table, advance, **call.options)
 
     def rest(self) -> None:
         self._running.clear()

@@ -43,28 +43,28 @@ class Outcome(NamedTuple):
     """Those that were wanted, by their annotator's identity."""
 
 
-def _ignore(share: float) -> None:
-    """Progress that nobody hears."""
+def ignore_progress(share: float) -> None:
+    """On Ray, the driver hears of a task only when it is done."""
 
 
 class Worker:
     def __init__(self, device: str | None = None, remember: bool = False) -> None:
         """Without a device it serves lexical metrics, and never imports torch."""
-        self._device: Device | None = None
+        self.device: Device | None = None
         if device:
             import torch
 
             from scorefleet.models import device as devices
 
-            self._device = devices.Device(device, remember)
+            self.device = devices.Device(device, remember)
             if torch.get_num_threads() > cores():  # torch does not know a container's quota.
                 torch.set_num_threads(cores())
 
     def device_type(self) -> str:
-        return self._device.type if self._device else "cpu"
+        return self.device.type if self.device else "cpu"
 
     def run(
-        self, work: Work, table: pa.Table, advance: Advance = _ignore, kept: dict[str, Kept] | None = None
+        self, work: Work, table: pa.Table, advance: Advance = ignore_progress, kept: dict[str, Kept] | None = None
     ) -> Outcome:
         """`table` has `reference`, `source` if it is needed, and then a column for each system."""
         began = time.time()
@@ -80,11 +80,11 @@ class Worker:
             outcome.times.append((began, ended))
             began = ended
         for identity, (_, wanted) in (kept or {}).items():
-            if self._device and (found := self._device.annotations.get(identity, wanted)):
+            if self.device and (found := self.device.annotations.get(identity, wanted)):
                 outcome.annotations[identity] = found
         return outcome
 
-    def label(self, work: Work, table: pa.Table, advance: Advance = _ignore) -> list[pa.Table]:
+    def label(self, work: Work, table: pa.Table, advance: Advance = ignore_progress) -> list[pa.Table]:
         """Each metric's labels of the distinct texts in the column `text`."""
         batch = self._placed(Batch.of_texts(table["text"].chunk(0)), work, advance)
         tables = []
@@ -94,11 +94,11 @@ class Worker:
         return tables
 
     def _placed(self, batch: Batch, work: Work, advance: Advance) -> Batch:
-        batch.device = self._device
+        batch.device = self.device
         batch.advance = lambda share: advance(share / len(work))
         return batch
 
     def _learn(self, kept: dict[str, Kept]) -> None:
         for identity, (annotations, _) in kept.items():
-            if self._device and annotations:
-                self._device.annotations.put(identity, annotations)
+            if self.device and annotations:
+                self.device.annotations.put(identity, annotations)

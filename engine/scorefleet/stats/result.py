@@ -25,6 +25,7 @@ SUMMARY = pa.schema(
         ("high", pa.float64()),
         ("rows", pa.int64()),
         ("signature", pa.string()),
+        ("test_set", pa.string()),
     ]
 )
 _BLOCK_ROWS = 1 << 18
@@ -42,6 +43,8 @@ class Result(Mapping[Any, float]):
         self.systems = list(corpus.systems)
         self.size = len(corpus)
         """The rows of each system."""
+        self.test_set: str | None = None
+        """Its name. It is set before any record is asked for."""
         self._row_numbers = corpus.row_numbers
         self._text_counts = {system: describe(corpus, system) | counts.get(system, {}) for system in self.systems}
         self._records: dict[tuple[int, str], list[Record]] = {}
@@ -88,7 +91,8 @@ class Result(Mapping[Any, float]):
     def records(self) -> list[Record]:
         """The rows of `summary`."""
         jobs = range(len(self.jobs))
-        return [record for system in self.systems for job in jobs for record in self.records_of(job, system)]
+        records = (record for system in self.systems for job in jobs for record in self.records_of(job, system))
+        return [record | {"test_set": self.test_set} for record in records]
 
     @cached_property
     def summary(self) -> pa.Table:

@@ -191,7 +191,9 @@ class Actors(Executor):
             else:
                 fail(error)
 
-        actor.handle.call.remote(call.method, call.work, call.table, **call.options).future().add_done_callback(finish)
+        actor.handle.call.remote(call.function, call.work, call.table, **call.options).future().add_done_callback(
+            finish
+        )
 
     def _send(self, actor: _Actor, files: ModelFiles) -> None:
         get = self._ray.get

@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files as package_files
@@ -18,7 +19,7 @@ from scorefleet.metrics.job import definition
 from scorefleet.metrics.neural.base import NeuralMetric
 from scorefleet.models.files import ModelFiles
 from scorefleet.runtime.cores import cores
-from scorefleet.runtime.worker import Worker
+from scorefleet.runtime.worker import Worker, ignore_progress
 
 
 @cache
@@ -52,14 +53,16 @@ class RemoteWorker(Worker):
     def greet(self) -> Greeting:
         return Greeting(socket.gethostname(), build(), self.device_type())
 
-    def call(self, method: str, work: list[tuple[Metric, Fitted, str]], table: pa.Table, **options: Any) -> Any:
+    def call(
+        self, function: Callable[..., Any], work: list[tuple[Metric, Fitted, str]], table: pa.Table, **options: Any
+    ) -> Any:
         """Each metric comes with its definition on the driver. Its code and its tables are this machine's own."""
         for metric, _, expected in work:
             if (found := definition(metric)) != expected:
                 both = f"{socket.gethostname()} has {found}, and the driver {expected}"
                 raise ScorefleetError(f"{both}. Give every node the same code and files for {metric.name}.")
         here = [(_with_files_here(metric), fitted) for metric, fitted, _ in work]
-        return getattr(self, method)(here, table, **options)
+        return function(self, here, table, ignore_progress, **options)
 
     def lacks(self, files: ModelFiles) -> bool:
         return not files.is_here() and not _copy_of(files).is_here()
