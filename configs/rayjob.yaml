@@ -1,7 +1,5 @@
-# One scoring job on a Ray cluster of its own. It needs KubeRay, and a secret with the cluster's token and the keys:
-#   kubectl create secret generic scorefleet --from-literal=RAY_AUTH_MODE=token \
-#     --from-literal=RAY_AUTH_TOKEN="$(openssl rand -hex 32)" \
-#     --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
+# One scoring job on a Ray cluster of its own. It needs KubeRay 1.6 or later, and a secret with the keys:
+#   kubectl create secret generic scorefleet --from-literal=AWS_ACCESS_KEY_ID=... --from-literal=AWS_SECRET_ACCESS_KEY=...
 # Add TLS and a network policy before it sees patient reports: see docs/clusters.md.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -16,8 +14,10 @@ spec:
       containers:
         - name: submitter
           image: scorefleet
-          envFrom: [{secretRef: {name: scorefleet}}]
   rayClusterSpec:
+    rayVersion: "2.61.0"  # That of the image.
+    # KubeRay makes a token, and gives it to every container that needs one and to its own operator.
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}  # The head's cores are the driver's.
       template:

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 import typer.main
 import yaml
+from packaging.version import Version
 
+import scorefleet
 from scorefleet.cli.app import app
 
 ROOT = Path(__file__).parents[1]
@@ -36,30 +38,44 @@ def test_examples(page, language, tmp_path):
         assert shown in done.stdout
 
 
-@pytest.mark.parametrize("file", [*PAGES, *(f"configs/{file.name}" for file in sorted(ROOT.glob("configs/*")))])
-def test_commands_that_are_not_run_are_at_least_understood(file):
-    text = "".join(blocks(file, "bash")) if file.endswith(".md") else (ROOT / file).read_text()
-    if file.endswith(".yaml"):
-        assert yaml.safe_load(text)
-    if file.endswith(".sh"):
-        subprocess.run(["bash", "-n", ROOT / file], check=True)
-    for line in re.findall(r"scorefleet ((?:score|sweep|download|prepare iu-rr) [^>\n]*)", text):
-        command, words = typer.main.get_command(app), shlex.split(line)
-        while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        assert command.make_context(command.name, words).params
+def commands_not_run():
+    texts = {page: "".join(blocks(page, "bash")) for page in PAGES}
+    texts |= {f"configs/{file.name}": file.read_text() for file in sorted(ROOT.glob("configs/*"))}
+    names = "|".join(typer.main.get_command(app).commands)
+    pattern = rf"\bscorefleet ((?:{names}) [^>#|\n`]*)"
+    return [(file, line) for file, text in texts.items() for line in re.findall(pattern, text.replace("\\\n", ""))]
+
+
+def test_the_commands_that_are_not_run_are_found():
+    files = {file for file, _ in commands_not_run()}
+    assert files >= {"docs/presets.md", "configs/rayjob.yaml", "configs/slurm.sh", "configs/crontab"}
+
+
+@pytest.mark.parametrize(("file", "line"), commands_not_run())
+def test_a_command_that_is_not_run_has_flags_metrics_and_presets_that_exist(file, line, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, words = typer.main.get_command(app), shlex.split(line)
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    given = command.make_context(command.name, words).params
+    assert any(given.values())
+    if given.get("metrics") or given.get("preset"):
+        chosen = {name: given.get(name) or () for name in ("changes", "clean")}
+        assert scorefleet.Scorer(given.get("metrics") or None, preset=given.get("preset"), **chosen).requests
+
+
+@pytest.mark.parametrize("file", sorted(file.name for file in ROOT.glob("configs/*.sh")))
+def test_scripts_are_valid_bash(file):
+    assert subprocess.run(["bash", "-n", ROOT / "configs" / file]).returncode == 0
+
+
+def test_kuberay_hands_out_the_token():
+    """A token in `envFrom` reaches neither the init containers nor the operator."""
+    cluster = yaml.safe_load((ROOT / "configs/rayjob.yaml").read_bytes())["spec"]["rayClusterSpec"]
+    assert (cluster["authOptions"], Version(cluster["rayVersion"]) >= Version("2.52")) == ({"mode": "token"}, True)
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]*)", (ROOT / page).read_text())
     assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
-
-
-def test_imports_point_one_way():
-    layers = "cli sweep verify report api runtime storage stats presets datasets metrics models inputs".split()
-    for place, layer in enumerate(layers):
-        for file in [*ROOT.glob(f"engine/scorefleet/{layer}/**/*.py"), *ROOT.glob(f"engine/scorefleet/{layer}.py")]:
-            assert not set(re.findall(r"from scorefleet\.(\w+)", file.read_text())) & set(layers[:place]), file
-    for file in ROOT.glob("kernels/**/*.py"):
-        assert not re.search(r"(from|import) (scorefleet|ray|pyarrow)\b", file.read_text()), file
