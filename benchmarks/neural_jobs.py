@@ -8,7 +8,7 @@ import torch
 
 import scorefleet
 from benchmarks.measure import Record, command, timed
-from benchmarks.workloads import write_pair
+from benchmarks.workloads import many, table, write, write_pair
 from fixtures.reports import DATA, reports
 from fixtures.stand_ins import StandIns
 
@@ -19,6 +19,12 @@ def run(settings):
         stand_ins = StandIns(settings.stand_ins or name, "full")
         if settings.wants("checkpoints"):
             yield from _sharing(stand_ins, on_gpu)
+        if settings.wants("cron"):
+            yield from _cron(stand_ins, on_gpu, Path(name))
+        if settings.wants("label"):
+            yield from _labelling(stand_ins, on_gpu)
+        if settings.wants("million"):
+            yield from _labelling_memory(Path(name))
         if settings.wants("memory"):
             yield from _memory(Path(name))
         if on_gpu and DATA and settings.wants("rexgradient"):
@@ -38,6 +44,48 @@ def run(settings):
             yield Record(
                 "bertscore on Ray, once started", rates["local"], peer="threads", peer_value=rates["off"], at_least=0.95
             )
+
+
+def _cron(stand_ins, on_gpu, folder):
+    """Each pass is a new process. Loading is taken out by the time of a pass over one row."""
+    for name in ("comet", "chexbert", "radgraph"):
+        spec = getattr(stand_ins, name)() + ",source=reference" * (name == "comet")
+
+        def passes(rows):
+            references, systems = reports(rows, systems=2)
+            place = Path(tempfile.mkdtemp(dir=folder))
+            theirs = write(table("reference", references), place / "references.parquet")
+            for step, texts in enumerate(systems):
+                write(table("prediction", texts), place / f"step-{step}.parquet")
+                yield command("sweep", place, "-r", theirs, "-m", spec, "-o", place / "run")[0]
+
+        loading = min(passes(1))
+        first, later = passes(80000 if on_gpu else 128 if name == "comet" else 384)
+        ratio = (later - loading) / (first - loading)
+        yield Record(f"{name}, a later checkpoint in a new process against the first", ratio, "times", at_most=0.6)
+
+
+def _labelling(stand_ins, on_gpu):
+    """The same texts either way, with loading counted on both sides."""
+    references, (predictions,) = reports(80000 if on_gpu else 192)
+    for name in ("chexbert", "radgraph"):
+        spec = getattr(stand_ins, name)()
+        scorefleet.label(references[:2], spec)
+        labelling, _ = timed(lambda: scorefleet.label(predictions + references, spec))
+        scoring, _ = timed(lambda: scorefleet.score(predictions, references, spec).rows)
+        yield Record(f"{name}, labelling a text against scoring it", labelling / scoring, "times", at_most=1)
+
+
+def _labelling_memory(folder):
+    """With tiny models, so that what grows with the rows would stand out. Texts are short to save time."""
+    models = StandIns(folder / "tiny")
+    texts = [" ".join(text.split()[:5]) for text in reports(100000, systems=0)[0]]
+    peaks = []
+    for rows in (125_000, 1_000_000):
+        file = write(table("report", many(texts, rows)), folder / "reports.parquet")
+        _, peak, _ = command("label", file, "-m", models.chexbert(), "-m", models.radgraph(), "-o", folder / str(rows))
+        peaks.append(peak)
+    yield Record("labelling, memory at a million reports against 125,000", peaks[1] / peaks[0], "times", peak_mb=peak)
 
 
 def _memory(folder):

@@ -12,21 +12,28 @@ TEXT = pa.large_string()
 TEXT_LISTS = pa.large_list(TEXT)
 
 
-def _offsets(column: pa.Array) -> np.ndarray:
-    return np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, 8 * column.offset)
+def _offsets(column: pa.Array, buffer: pa.Buffer) -> np.ndarray:
+    return np.frombuffer(buffer, np.int64, len(column) + 1, 8 * column.offset)
 
 
 def bounds_of(column: pa.Array) -> np.ndarray:
     """Where each list starts in `column.flatten()`, or each text in its bytes, and where the last one ends."""
-    offsets = _offsets(column)
+    offsets = _offsets(column, column.buffers()[1])
     return offsets - offsets[0]
 
 
 def texts_of(column: pa.Array) -> Texts:
     """A text column's own bytes, not copied."""
-    offsets = _offsets(column)
-    data = np.frombuffer(column.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return Texts.of(data, bounds_of(column))
+    _, offset_buffer, data_buffer = column.buffers()
+    offsets = _offsets(column, offset_buffer)
+    first = offsets.item(0)
+    data = np.frombuffer(data_buffer or b"", np.uint8, offsets.item(-1) - first, first)
+    if first:
+        offsets = offsets - first
+    # Numba would compile each kernel a second time for writable arrays.
+    data.setflags(write=False)
+    offsets.setflags(write=False)
+    return Texts(data, offsets)
 
 
 def column_of(texts: Texts) -> pa.Array:

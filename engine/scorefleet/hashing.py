@@ -14,14 +14,20 @@ def digest(*parts: str | np.ndarray | pa.Array) -> str:
     """A hash of the parts' values, whatever their layout in memory."""
     state = xxhash.xxh3_128()
     for part in parts:
-        if isinstance(part, pa.LargeListArray):
-            part = digest(bounds_of(part), part.flatten())
-        elif isinstance(part, pa.Array):
-            part = digest(*texts_of(part))
-        data = np.frombuffer(part.encode(), np.uint8) if isinstance(part, str) else np.ascontiguousarray(part)
+        data = _bytes_of(part)
         state.update(data.nbytes.to_bytes(8, "little"))
-        state.update(data.data)
+        state.update(data)
     return state.hexdigest()
+
+
+def _bytes_of(part: str | np.ndarray | pa.Array) -> memoryview:
+    if isinstance(part, str):
+        return memoryview(part.encode())
+    if isinstance(part, pa.LargeListArray):
+        return _bytes_of(digest(bounds_of(part), part.flatten()))
+    if isinstance(part, pa.Array):
+        return _bytes_of(digest(*texts_of(part)))
+    return np.ascontiguousarray(part).data
 
 
 def file_digest(path: Path) -> str:

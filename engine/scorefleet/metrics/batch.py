@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scorefleet.columns import TEXT, bounds_of
 from scorefleet_kernels.ragged import bounds_from, ranges
@@ -48,15 +47,18 @@ class Batch:
     def of(cls, references: pa.LargeListArray, systems: list[pa.Array], sources: pa.Array | None = None) -> "Batch":
         flat = references.flatten()
         parts = [flat, *systems, *([] if sources is None else [sources])]
-        chunks = pc.dictionary_encode(pa.chunked_array(parts, TEXT)).chunks
-        indices = [np.from_dlpack(chunk.indices).astype(np.int64) for chunk in chunks]
-        starts = bounds_of(references)[:-1] + len(flat) * np.arange(len(systems))[:, None]
+        chunks = pa.chunked_array(parts, TEXT).dictionary_encode().chunks
+        of_references, *of_others = (np.from_dlpack(chunk.indices) for chunk in chunks)
+        copies = len(systems)
+        bounds = bounds_of(references)
+        if copies > 1:
+            bounds = bounds_from(np.tile(np.diff(bounds), copies))
         return cls(
             texts=chunks[-1].dictionary,
-            predictions=np.concatenate(indices[1 : 1 + len(systems)]),
-            references=np.tile(indices[0], len(systems)),
-            bounds=np.append(starts, len(flat) * len(systems)),
-            sources=None if sources is None else np.tile(indices[-1], len(systems)),
+            predictions=np.concatenate(of_others[:copies], dtype=np.int64),
+            references=np.concatenate([of_references] * copies, dtype=np.int64),
+            bounds=bounds,
+            sources=None if sources is None else np.concatenate(of_others[-1:] * copies, dtype=np.int64),
         )
 
     @classmethod

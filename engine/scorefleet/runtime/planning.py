@@ -80,6 +80,12 @@ def joined_for_gpu(blocks: Iterator[Block]) -> Iterator[Block]:
     yield from growing.values()
 
 
+def is_small(corpus: Corpus) -> bool:
+    """Whether no block of it needs to be cut by bytes."""
+    columns = [corpus.references, *corpus.systems.values(), *([] if corpus.sources is None else [corpus.sources])]
+    return sum(column.get_total_buffer_size() for column in columns) <= MOST_BYTES
+
+
 def cut_by_bytes(block: Block, corpus: Corpus) -> list[Block]:
     references = corpus.references[block.rows.start : block.rows.stop]
     ends = bounds_of(references.flatten())[bounds_of(references)]

@@ -110,6 +110,8 @@ class Scoring(Dispatch[ScoringTask]):
         elif needs is Needs.DEVICE and self._store:
             in_pairs = any(job.metric.encodes_pairs for job in jobs)
             blocks = (part for block in blocks for part in planning.cut_by_time(block, corpus, in_pairs))
+        if planning.is_small(corpus):
+            return list(blocks)
         return [part for block in blocks for part in planning.cut_by_bytes(block, corpus)]
 
     def call_of(self, task: ScoringTask) -> Call:
