@@ -52,3 +52,26 @@ def iu_rr(
     steps = iu_rr.prepare(studies, out, tagger, views is Views.exactly, seed, chosen, min_count)
     rows = [[step, f"{count:,}", f"{paper:,}" if paper else ""] for step, count, paper in steps]
     output.write(to_table([["step", "count", "paper"], *rows]))
+
+
+class Collection(StrEnum):
+    iu_xray = "iu-xray"
+    mimic_cxr = "mimic-cxr"
+
+
+@prepare.command("r2gen")
+@output.with_results_apart
+def r2gen(
+    annotations: Annotated[Path, typer.Argument(help="R2Gen's annotation.json.")],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Gets train, val and test.parquet.")],
+    collection: Annotated[Collection | None, typer.Option(help="By default, the one that the ids are of.")] = None,
+    min_count: Annotated[int | None, typer.Option(min=1, help="R2Gen's --threshold: 3, or 10 for MIMIC-CXR.")] = None,
+    max_length: Annotated[int | None, typer.Option(min=2, help="Its --max_seq_length: 60, or 100.")] = None,
+) -> None:
+    """Clean and cut the references of IU X-ray or MIMIC-CXR as R2Gen's code does, for --preset r2gen."""
+    from scorefleet.datasets.r2gen import prepare
+
+    settings, counts = prepare(annotations, out, collection.value if collection else None, min_count, max_length)
+    rows = [["--min-count", str(settings.min_count)], ["--max-length", str(settings.max_length)]]
+    rows += [[name, f"{count:,}"] for name, count in counts.items()]
+    output.write(to_table([[settings.collection, ""], *rows]))
