@@ -14,8 +14,6 @@ import scorefleet
 from benchmarks.measure import Record, rate_within, timed
 from fixtures.reports import reports
 from fixtures.stand_ins import StandIns
-from scorefleet.verify import official_neural
-from scorefleet.verify.request import official_options
 
 # On one H100: pairs a second, the ratio to the official package, and the largest gap for a row and for the mean.
 TARGETS = {
@@ -42,7 +40,7 @@ def run(settings):
 
 
 def official_rate(metric, predictions, references, settings, **changes):
-    official = getattr(official_neural, metric.name)(official_options(metric) | changes, [])
+    official = metric.official(metric.official_options() | changes, [])
     rows = [[text] for text in references]
     first = 256 if torch.cuda.is_available() and metric.name in ("bertscore", "comet") else 8
     return rate_within(

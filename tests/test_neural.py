@@ -14,9 +14,9 @@ from fixtures.reports import reports
 from fixtures.stand_ins import BERT, MODERN_BERT, XLM_R, StandIns
 from scorefleet import InputError, ScorefleetError
 from scorefleet.columns import TEXT
-from scorefleet.metrics.neural.bertscore import _reader
+from scorefleet.metrics.clinical.radcliq import RadCliQ
 from scorefleet.models import files
-from scorefleet.models.device import Memory
+from scorefleet.models.bertscore import BertScoreTokenizer
 from scorefleet.models.pieces import Pieces
 from scorefleet_kernels.neural.encoder import PackedEncoder
 from texts import PIECES, corpus
@@ -43,7 +43,9 @@ def test_pieces_by_word_are_the_tokenizers_own(model):
 
 
 def test_roberta_ids_have_the_leading_space_on_any_transformers():
-    tokens, _ = _reader(files.find_encoder("roberta-large", "model")).tokens(pa.array(["Cardiomegaly ", " "], TEXT))
+    tokens, _ = BertScoreTokenizer(files.find_encoder("roberta-large", "model")).tokens(
+        pa.array(["Cardiomegaly ", " "], TEXT)
+    )
     assert tokens.ids.tolist() == [0, 5866, 118, 4399, 571, 7776, 2, 0, 2]
 
 
@@ -90,13 +92,6 @@ def test_a_scorer_remembers_the_references(stand_ins, name, encoded):
     np.testing.assert_allclose(
         numbers(again)[::-1], numbers(scorefleet.score(PREDICTIONS, REFERENCES, spec)), atol=1e-5
     )
-
-
-def test_the_memory_is_bounded():
-    memory = Memory(5000)
-    for text in "abcdefgh":
-        memory.put("model", text, np.zeros(1000, np.uint8))
-    assert [text for text in "abcdefgh" if memory.get("model", text) is not None] == ["f", "g", "h"]
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -223,7 +218,13 @@ def test_radcliq_shares_the_passes_of_its_parts(stand_ins, encoded, tmp_path):
     assert sum(encoded) == 3 * 80
     for part, score in (("radgraph", "radgraph-rexrank"), ("sembscore", "sembscore"), ("bertscore", "bertscore-f1")):
         assert result.rows[f"radcliq-{part}"] == result.rows[score]
-    assert result["radcliq-v1-inverse"] == 1 / result["radcliq-v1"]
+
+
+def test_radcliq_has_an_inverse_only_where_it_is_positive():
+    statistics = np.zeros((3, 6))
+    statistics[:, 0] = [0.5, 0, -1.44]
+    for scores in (RadCliQ().row_columns(statistics), RadCliQ().scores(4 * statistics, np.full(3, 4))):
+        np.testing.assert_array_equal(scores["radcliq-v1-inverse"], [2, np.nan, np.nan])
 
 
 def edited(source, target, change):

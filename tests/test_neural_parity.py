@@ -12,14 +12,13 @@ from fixtures.stand_ins import BERT
 from scorefleet.columns import TEXT
 from scorefleet.metrics.base import Context
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.clinical.chexbert import FINDINGS
-from scorefleet.metrics.neural.bertscore import _reader
+from scorefleet.metrics.clinical.chexbert import FINDINGS, official_chexbert_model
+from scorefleet.metrics.clinical.radgraph import official_radgraph_model
 from scorefleet.metrics.spec import parse_metric
+from scorefleet.models.bertscore import BertScoreTokenizer
 from scorefleet.models.device import Device
 from scorefleet.models.files import find_encoder
 from scorefleet.text.radgraph_words import report_words
-from scorefleet.verify import official_neural
-from scorefleet.verify.request import official_options
 from texts import PIECES, corpus, text
 
 pytestmark = pytest.mark.official
@@ -41,14 +40,28 @@ def rows(most_references=1, count=12, pieces=(*PIECES, *SPECIALS, *ESCAPES)):
     )
 
 
-def compare(spec, predictions, references, tolerance, sources=None):
+def on_cpu(metric):
+    return metric.official_options() | {"device": "cpu"}
+
+
+def labels_of(spec, texts):
+    """With the resolved metric. Small batches, so that the texts fall into several blocks."""
+    metric = parse_metric(spec).resolve(Context())
+    batch = Batch.of_texts(pa.array(texts, TEXT))
+    batch.device = Device("cpu")
+    batch.device.budget = 256
+    return metric.labels(batch), metric
+
+
+def compare(spec, predictions, references, sources=None):
     result = scorefleet.score(predictions, references, spec, sources=sources, device="cpu")
     metric = result.jobs[0].metric
-    official = getattr(official_neural, metric.name)(official_options(metric) | {"device": "cpu"}, references)
+    official = metric.official(on_cpu(metric), references)
     for name, expected in official(predictions, references, sources).items():
         if isinstance(expected[0], str):
             assert result.rows[name].to_pylist() == expected, name
         else:
+            tolerance = metric.tolerance(name).limit
             assert np.std(expected) > 1e-3, "scores that hardly differ would prove nothing"
             np.testing.assert_allclose(result.rows[name].to_numpy(), expected, rtol=0, atol=tolerance, err_msg=name)
             assert result[name] == pytest.approx(np.mean(expected), abs=tolerance)
@@ -60,7 +73,7 @@ def compare(spec, predictions, references, tolerance, sources=None):
     ["model=distilroberta-base", "model=distilroberta-base,idf=true,layer=2", "model=distilbert-base-uncased,layer=1"],
 )
 def test_bertscore_on_published_weights(options):
-    compare(f"bertscore:{options}", *rows(most_references=3), 1e-5)
+    compare(f"bertscore:{options}", *rows(most_references=3))
 
 
 def test_bertscore_by_default_is_the_packages_own_call():
@@ -76,13 +89,13 @@ def test_bertscore_by_default_is_the_packages_own_call():
 
 @pytest.mark.parametrize("source", [BERT, "FacebookAI/xlm-roberta-large", "sentence-transformers/all-mpnet-base-v2"])
 def test_bertscore_on_other_architectures(stand_ins, source):
-    compare(stand_ins.bertscore(source) + ",layer=2", *rows(pieces=PIECES), 1e-5)
+    compare(stand_ins.bertscore(source) + ",layer=2", *rows(pieces=PIECES))
 
 
 @pytest.mark.parametrize("model", ["google-t5/t5-small", "facebook/bart-base"])
 def test_bertscore_on_the_encoder_of_a_sequence_to_sequence_model(model):
     references, (predictions,) = reports(8)
-    compare(f"bertscore:model={model},layer=2", predictions, [[text] for text in references], 1e-5)
+    compare(f"bertscore:model={model},layer=2", predictions, [[text] for text in references])
 
 
 @pytest.mark.parametrize(
@@ -93,7 +106,7 @@ def test_bertscore_token_ids(model):
 
     predictions, references = corpus(8, 1000, pieces=[*PIECES, *SPECIALS])
     texts, files = [*predictions, *(row[0] for row in references)], find_encoder(model, "model")
-    tokens, _ = _reader(files).tokens(pa.array(texts, TEXT))
+    tokens, _ = BertScoreTokenizer(files).tokens(pa.array(texts, TEXT))
     official = get_tokenizer(str(files.folder))
     for text_, ids in zip(texts, np.split(tokens.ids, tokens.offsets[1:-1]), strict=True):
         assert ids.tolist() == sent_encode(official, text_), ascii(text_)
@@ -117,13 +130,13 @@ COMETS = {
 @pytest.mark.parametrize("kind", COMETS)
 def test_comet(stand_ins, kind):
     predictions, references = rows(most_references=2)
-    compare(stand_ins.comet(kind, **COMETS[kind]), predictions, references, 1e-5, sources=predictions[::-1])
+    compare(stand_ins.comet(kind, **COMETS[kind]), predictions, references, sources=predictions[::-1])
 
 
 @pytest.mark.parametrize("kind", ["wmt22", "unite"])
 @pytest.mark.parametrize("source", ["", ",source=empty"])
 def test_comet_without_sources(stand_ins, kind, source):
-    compare(stand_ins.comet(kind, **COMETS[kind]) + source, *rows(most_references=2, count=4), 1e-5)
+    compare(stand_ins.comet(kind, **COMETS[kind]) + source, *rows(most_references=2, count=4))
 
 
 def test_comet_through_the_packages_own_loader_with_lightnings_settings_class(stand_ins):
@@ -142,8 +155,8 @@ def test_comet_through_the_packages_own_loader_with_lightnings_settings_class(st
 
 def test_chexbert(stand_ins):
     predictions, references = rows(count=30)
-    result = compare(stand_ins.chexbert(), predictions, references, 1e-5)
-    official = official_neural.chexbert_model(official_options(result.jobs[0].metric) | {"device": "cpu"})
+    result = compare(stand_ins.chexbert(), predictions, references)
+    official = official_chexbert_model(on_cpu(result.jobs[0].metric))
     accuracy, each, *reports_ = official(predictions, [row[0] for row in references])
     assert result["chexbert-5-accuracy"] == pytest.approx(accuracy, abs=1e-12)
     assert result.rows["chexbert-5-accuracy"].to_pylist() == each.tolist()
@@ -163,33 +176,38 @@ def test_radgraph_rewards(stand_ins, definition):
         [*predictions, *(f"{text} Stable." for text in alike)],
         [*references, *([t] for t in alike)],
     )
-    compare(f"{stand_ins.radgraph()},definition={definition}", predictions, references, 1e-12)
+    compare(f"{stand_ins.radgraph()},definition={definition}", predictions, references)
 
 
 @pytest.mark.parametrize("variant", ["radgraph", "radgraph-xl", "modern-radgraph-xl"])
-def test_radgraph_graphs(stand_ins, variant):
-    texts = [text for text in dict.fromkeys(rows()[0]) if text.strip()]
-    metric = parse_metric(stand_ins.radgraph(variant)).resolve(Context())
-    batch = Batch.of(pa.array([[text] for text in texts], pa.large_list(TEXT)), [pa.array(texts, TEXT)])
-    batch.device = Device("cpu")
-    batch.device.budget = 256
-    graphs, (model,) = metric.graphs(batch), batch.device._loaded.values()
-    official = official_neural.radgraph_model(official_options(metric) | {"device": "cpu"})(texts)
-
-    def span(entity):
-        return [
-            entity["start_ix"],
-            entity["end_ix"] - entity["start_ix"] + 1,
-            model.entity_labels.index(entity["label"]),
+def test_radgraph_labels(stand_ins, variant):
+    texts = list(dict.fromkeys(rows()[0]))
+    labels, metric = labels_of(stand_ins.radgraph(variant), texts)
+    found = dict(zip(texts, labels["radgraph"].to_pylist(), strict=True))
+    assert found.pop("") == found.pop(" \n") == []  # The package raises on these.
+    found = {text: entities for text, entities in found.items() if text.strip()}
+    official = official_radgraph_model(on_cpu(metric))(list(found))
+    for entities, graph in zip(found.values(), official.values(), strict=True):
+        assert entities == [
+            {
+                "text": entity["tokens"],
+                "label": entity["label"],
+                "start": entity["start_ix"],
+                "end": entity["end_ix"],
+                "relations": [{"label": label, "to": int(number) - 1} for label, number in entity["relations"]],
+            }
+            for entity in graph["entities"].values()
         ]
+    has_relations = [bool(entity["relations"]) for entities in found.values() for entity in entities]
+    assert 10 < sum(has_relations) < len(has_relations)
 
-    for rows_, graph in zip(np.split(graphs.rows, graphs.bounds[1:-1]), official.values(), strict=True):
-        expected, entities = [], graph["entities"]
-        for entity in entities.values():
-            links = [[model.relation_labels.index(kind), *span(entities[to])] for kind, to in entity["relations"]]
-            expected += [span(entity) + link for link in links or [[-1] * 4]]
-        assert rows_.tolist() == expected
-    assert 20 < np.count_nonzero(graphs.rows[:, 3] >= 0) < len(graphs.rows)
+
+def test_chexbert_labels(stand_ins):
+    texts = list(dict.fromkeys(rows()[0]))
+    assert {"", " \n"} < set(texts)
+    labels, metric = labels_of(stand_ins.chexbert(), texts)
+    official = metric.official(on_cpu(metric), [])(texts, [["x"]] * len(texts), None)
+    assert labels.to_pydict() == {f"chexbert-{name}": official[f"chexbert-{name}-prediction"] for name in FINDINGS}
 
 
 @given(text, st.lists(st.sampled_from([*ESCAPES, "\\", "n", "a", " "])).map("".join), text)
@@ -203,4 +221,4 @@ def test_radgraph_words(variant, first, middle, last):
 
 
 def test_radcliq_parts(stand_ins):
-    compare(stand_ins.radcliq() + ",idf=true", *rows(count=4), 7e-5)  # Rescaling widens BERTScore's 1e-5 by 6.6.
+    compare(stand_ins.radcliq() + ",idf=true", *rows(count=4))

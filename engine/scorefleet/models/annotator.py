@@ -36,5 +36,6 @@ class Annotator(ABC):
     def annotate(self, texts: pa.Array, device: "Device", advance: Callable[[float], None]) -> pa.Table:
         """A row for each text. It holds labels, positions and vectors, and never words.
 
-        It calls `advance` with each share of the texts that it finishes.
+        It calls `advance` with each share of the texts that it finishes. One that serves `label` has a column
+        `overflowed`, which is true where the encoder's output was not finite and the other columns mean nothing.
         """

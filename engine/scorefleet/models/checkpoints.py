@@ -61,7 +61,8 @@ def read_checkpoint(file: Path | IO[bytes]) -> dict[str, Any]:
 
 
 def tensors_of(checkpoint: dict[str, Any], key: str) -> dict[str, Any]:
-    if not isinstance(tensors := checkpoint.get(key), dict):
+    tensors = checkpoint.get(key)
+    if not isinstance(tensors, dict):
         raise WeightsError(f"it has no {key}")
     return tensors
 
@@ -71,7 +72,7 @@ def refusing(files: ModelFiles) -> Iterator[None]:
     try:
         yield
     except WeightsError as error:
-        raise InputError(f"Cannot use {files.name} ({files.folder}): {error}.") from error
+        raise files.refusal(str(error)) from error
 
 
 def read_config(files: ModelFiles, depth: int | None = None) -> Any:
@@ -84,9 +85,9 @@ def read_config(files: ModelFiles, depth: int | None = None) -> Any:
         raise InputError(f"transformers cannot read the config of {files.name}: {str(error).splitlines()[0]}") from None
     config.reference_compile = False  # ModernBERT would compile itself again for each shape.
     if depth is not None:
-        # BART's family counts its encoder's layers apart.
-        for name in ["num_hidden_layers", *["encoder_layers"] * hasattr(config, "encoder_layers")]:
-            setattr(config, name, depth)
+        config.num_hidden_layers = depth
+        if hasattr(config, "encoder_layers"):  # BART's family counts its encoder's layers apart.
+            config.encoder_layers = depth
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[:depth]
     return config
@@ -95,9 +96,12 @@ def read_config(files: ModelFiles, depth: int | None = None) -> Any:
 def packed_encoder(
     files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces, depth: int | None = None
 ) -> PackedEncoder:
-    if not is_packable(config := read_config(files, depth).to_dict()):
+    config = read_config(files, depth).to_dict()
+    if not is_packable(config):
         raise WeightsError(f"its encoder, {files.name}, is not of the BERT family")
-    if config.get("hidden_size", config.get("dim")) % config.get("num_attention_heads", config.get("n_heads")):
+    width = config.get("hidden_size", config.get("dim"))
+    heads = config.get("num_attention_heads", config.get("n_heads"))
+    if width % heads:
         raise WeightsError(f"the heads in the config of {files.name} do not divide its width")
     words = weights.left.get(f"{prefix}embeddings.word_embeddings.weight")
     if words is not None and len(words) < pieces.words:
@@ -107,7 +111,8 @@ def packed_encoder(
 
 
 def any_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces) -> Encoder:
-    if is_packable((config := read_config(files)).to_dict()):
+    config = read_config(files)
+    if is_packable(config.to_dict()):
         return packed_encoder(files, weights, prefix, dtype, pieces)
     from transformers import AutoModel
 

@@ -21,6 +21,8 @@ TOKENIZER_FILES = (
     "merges.txt",
     "*.model",
 )
+_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\w[\w./-]*))?")
+_LFS_POINTER = b"version https://git-lfs."
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,47 @@ class ModelFiles:
         except OSError:
             return False
 
+    def refusal(self, reason: str) -> InputError:
+        return InputError(f"Cannot use {self.name} ({self.folder}): {reason}.")
+
+
+def is_local(model: str) -> bool:
+    return Path(model).expanduser().exists()
+
+
+def without_revision(model: str) -> str:
+    """NAME, of the hub's NAME@REVISION."""
+    match = _HUB_NAME.fullmatch(model)
+    return match["repository"] if match and not is_local(model) else model
+
 
 def find(model: str, patterns: Sequence[str], option: str) -> ModelFiles:
     """The files that match, in a local folder or a hub repository. `option` is how a user names another."""
-    if (folder := Path(model).expanduser()).is_dir():
-        model, folder = folder.resolve().name, folder.resolve()
-    elif re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model) and not folder.exists():
-        folder = _from_hub(model, tuple(patterns), option)
+    folder = Path(model).expanduser()
+    hub_name = _HUB_NAME.fullmatch(model)
+    if folder.is_dir():
+        folder = folder.resolve()
+        name = folder.name
+    elif hub_name and not folder.exists():
+        # The name leaves the revision out, so that the same files have the same signature.
+        name = hub_name["repository"]
+        folder = _from_hub(name, hub_name["revision"], tuple(patterns), option)
     else:
         problem = "is not a folder" if folder.exists() else "does not exist"
         raise InputError(f"{model} {problem}. Give {option}= a hub name, or the path of the model.")
     names = (path.relative_to(folder).as_posix() for pattern in patterns for path in sorted(folder.glob(pattern)))
-    return ModelFiles.of(model, folder, list(dict.fromkeys(names)))
+    return require_content(ModelFiles.of(name, folder, list(dict.fromkeys(names))))
+
+
+def require_content(files: ModelFiles) -> ModelFiles:
+    """A clone without Git LFS has a few lines of text in place of each large file."""
+    for name in files.names:
+        if name.endswith(".model") and "tokenizer.json" in files.names:
+            continue  # It is not read.
+        with (files.folder / name).open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise files.refusal(f"{name} is a Git LFS pointer, not the file. Run `git lfs pull` in that clone")
+    return files
 
 
 def require(files: ModelFiles, patterns: Sequence[str], option: str) -> ModelFiles:
@@ -74,8 +105,9 @@ def require(files: ModelFiles, patterns: Sequence[str], option: str) -> ModelFil
 
 def find_file(model: str, file: str, option: str) -> ModelFiles:
     """`model` itself if it is a file, or else `file` in that folder or repository."""
-    if (path := Path(model).expanduser()).is_file():
-        return ModelFiles.of(path.name, path.absolute().parent, [path.name])
+    path = Path(model).expanduser()
+    if path.is_file():
+        return require_content(ModelFiles.of(path.name, path.absolute().parent, [path.name]))
     return require(find(model, [file], option), [file], option)
 
 
@@ -86,7 +118,7 @@ def find_encoder(model: str, option: str) -> ModelFiles:
 
 
 @cache
-def _from_hub(model: str, patterns: tuple[str, ...], option: str) -> Path:
+def _from_hub(model: str, revision: str | None, patterns: tuple[str, ...], option: str) -> Path:
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import tqdm
 
@@ -100,7 +132,13 @@ def _from_hub(model: str, patterns: tuple[str, ...], option: str) -> Path:
     try:
         # The hub's patterns let `*` cross folders, where repositories keep exports that are not needed.
         nested = None if any("/" in pattern for pattern in patterns) else "*/*"
-        return Path(snapshot_download(model, allow_patterns=list(patterns), ignore_patterns=nested, tqdm_class=Slow))
+        folder = snapshot_download(
+            model, revision=revision, allow_patterns=list(patterns), ignore_patterns=nested, tqdm_class=Slow
+        )
+        return Path(folder)
+    except errors.RevisionNotFoundError:
+        fix = f"Give {option}= a branch, a tag or a commit of it after the @."
+        raise InputError(f"{model} has no revision {revision or 'main'} on the hub. {fix}") from None
     except errors.GatedRepoError:
         fix = f"Accept its terms at https://huggingface.co/{model} and run `hf auth login`, or {local}."
         raise InputError(f"{model} is gated. {fix}") from None

@@ -1,6 +1,6 @@
 """Feeds an encoder by token budget."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -36,15 +36,17 @@ class Feed(NamedTuple):
             yield texts[group], packed
             self.done(len(packed.ids))
 
-    def vectors(
-        self, tokens: Tokens, encode: Callable[[Packed], torch.Tensor], segments: np.ndarray | None = None
-    ) -> np.ndarray:
-        """A row for each text, from `encode` on each batch. Nothing waits for the device until the end."""
+    def outputs(
+        self, tokens: Tokens, model: Callable[[Packed], Sequence[torch.Tensor]], segments: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """Each of the model's outputs, with a row for each text. Nothing waits for the device until the end."""
         order = longest_first(tokens, np.arange(len(tokens.lengths)))
         with self.turn:
-            rows = torch.cat([encode(packed) for _, packed in self.batches(tokens, order, segments)])
-            wait = download(rows[upload(np.argsort(order), self.device)])
-        return wait()
+            by_batch = [model(packed) for _, packed in self.batches(tokens, order, segments)]
+            unsorted = upload(np.argsort(order), self.device)
+            waits = [download(torch.cat(parts)[unsorted]) for parts in zip(*by_batch, strict=True)]
+            del by_batch  # The next thread can have their memory while this one waits.
+        return [wait() for wait in waits]
 
 
 def longest_first(tokens: Tokens, texts: np.ndarray) -> np.ndarray:

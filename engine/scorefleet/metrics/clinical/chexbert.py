@@ -1,48 +1,81 @@
 """CheXbert's F1 as f1chexbert computes it, and SembScore, from one pass."""
 
+import contextlib
+import json
+import tempfile
 from dataclasses import dataclass, replace
-from functools import cache
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scorefleet.columns import texts_of
+from scorefleet.columns import arrow_of, column_of, matrix_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, Scores, ratio
+from scorefleet.metrics.base import Context, Fitted, OfficialScorer, Scores, Tolerance, ratio
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.neural.base import Encodings, NeuralMetric, encode_texts, feed_for, require_one_reference
-from scorefleet.models.files import ModelFiles, find_encoder, find_file
-from scorefleet.models.pieces import Pieces
-from scorefleet_kernels.lexical import splitters
-from scorefleet_kernels.lexical.rewriting import expand
-from scorefleet_kernels.lexical.tokens import tokenise
+from scorefleet.metrics.neural.annotated import annotate_all, annotated
+from scorefleet.metrics.neural.base import NeuralMetric, official_has_gpu, require_one_reference
+from scorefleet.models.annotation_columns import flags_of
+from scorefleet.models.annotator import Annotator
+from scorefleet.models.files import find_encoder, find_file
+from scorefleet_kernels.lexical.texts import Texts
 
 FINDINGS = """enlarged-cardiomediastinum cardiomegaly lung-opacity lung-lesion edema consolidation pneumonia atelectasis
     pneumothorax pleural-effusion pleural-other fracture support-devices no-finding""".split()
-GROUPS = {"14": list(range(14)), "5": [1, 4, 5, 7, 9]}
+_FIVE = ["cardiomegaly", "edema", "consolidation", "atelectasis", "pleural-effusion"]
+GROUPS = {"14": list(range(len(FINDINGS))), "5": [FINDINGS.index(finding) for finding in _FIVE]}
 LABELS = ["blank", "positive", "negative", "uncertain"]
-_POSITIVE, _UNCERTAIN = 1, 3
-_LONGEST = 512
 
-# Where the statistics lie. Labels are there for the per-row output, and their sums mean nothing.
-_HITS, _PREDICTED, _EXPECTED, _OUR_LABELS, _THEIR_LABELS = (slice(14 * n, 14 * n + 14) for n in range(5))
-_MEANS = [
-    f"chexbert-{size}-{name}"
-    for size in GROUPS
-    for name in ("example-f1", "example-precision", "example-recall", "accuracy")
-]
-_MEANS.append("sembscore")
+# The statistics: five blocks with a column for each finding, the scores that are means over rows, and `TRUNCATED`.
+# The labels are there for the per-row output, and their sums mean nothing.
+_HITS, _PREDICTED, _EXPECTED, _PREDICTION_LABELS, _REFERENCE_LABELS = (
+    slice(block * len(FINDINGS), (block + 1) * len(FINDINGS)) for block in range(5)
+)
+_GROUP_MEANS = ("example-f1", "example-precision", "example-recall", "accuracy")
+_MEAN_NAMES = [f"chexbert-{size}-{name}" for size in GROUPS for name in _GROUP_MEANS] + ["sembscore"]
+_MEANS = {name: column for column, name in enumerate(_MEAN_NAMES, _REFERENCE_LABELS.stop)}
+SEMBSCORE = _MEANS["sembscore"]
+
 _HEADLINES = [f"chexbert-{size}-{average}-f1" for size in GROUPS for average in ("micro", "macro")] + ["sembscore"]
 
 
-def _f1_precision_recall(hits: np.ndarray, predicted: np.ndarray, expected: np.ndarray) -> Scores:
-    return {
-        "f1": ratio(2 * hits, predicted + expected),
-        "precision": ratio(hits, predicted),
-        "recall": ratio(hits, expected),
-    }
+def official_chexbert_model(options: dict[str, Any]) -> Any:
+    from f1chexbert import f1chexbert
+
+    # It looks for its files under fixed names.
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("chexbert.pth").symlink_to(options["checkpoint"])
+        encoder = Path("bert-base-uncased")
+        encoder.mkdir()
+        for file in Path(options["encoder"]).iterdir():
+            (encoder / file.name).symlink_to(file)
+        if not (encoder / "vocab.txt").exists():  # transformers 5 does not save one.
+            ids = json.loads((encoder / "tokenizer.json").read_bytes())["model"]["vocab"]
+            (encoder / "vocab.txt").write_text("\n".join(sorted(ids, key=ids.get)) + "\n", "utf-8")
+        f1chexbert.CACHE_DIR = folder
+        return f1chexbert.F1CheXbert(device="cuda" if official_has_gpu(options) else "cpu")
+
+
+def official_chexbert(options: dict[str, Any], all_references: list[list[str]]) -> OfficialScorer:
+    import torch
+
+    model = official_chexbert_model(options)
+    vectors = []
+    model.model.bert.register_forward_hook(lambda module, inputs, output: vectors.append(output[0][0, 0]))
+    names = {"": "blank", 1: "positive", 0: "negative", -1: "uncertain"}
+
+    def score(predictions: list[str], references: list[list[str]], sources: Any) -> dict[str, list[Any]]:
+        vectors.clear()
+        columns: dict[str, list[Any]] = {}
+        for side, texts in (("prediction", predictions), ("reference", [row[0] for row in references])):
+            labels = [model.get_label(text.strip(), mode="classification") for text in texts]
+            for finding, column in zip(model.target_names, zip(*labels, strict=True), strict=True):
+                columns[f"chexbert-{finding.lower().replace(' ', '-')}-{side}"] = [names[label] for label in column]
+        of_predictions, of_references = torch.stack(vectors).chunk(2)
+        return columns | {"sembscore": torch.cosine_similarity(of_predictions, of_references).tolist()}
+
+    return score
 
 
 @dataclass(frozen=True)
@@ -57,111 +90,100 @@ class Chexbert(NeuralMetric):
 
     @property
     def score_names(self) -> list[str]:
-        return list(self.scores(np.zeros((1, _THEIR_LABELS.stop + len(_MEANS))), np.ones(1)))
+        return list(self.scores(np.zeros((1, SEMBSCORE + 1)), np.ones(1)))
+
+    @property
+    def annotators(self) -> tuple[Annotator, ...]:
+        from scorefleet.models.chexbert import ChexbertAnnotator
+
+        return (ChexbertAnnotator(self.files, str(self.precision)),)
 
     def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
 
-    def located(self, option: str = "chexbert:model", encoder_option: str = "chexbert:encoder") -> Self:
-        files = find_file(self.model, "chexbert.pth", option), find_encoder(self.encoder, encoder_option)
-        _check(files[0])
-        return replace(self, files=files)
+    def resolve(self, context: Context) -> Self:
+        from scorefleet.models.chexbert import check_checkpoint
+
+        checkpoint = find_file(self.model, "chexbert.pth", self.option("model"))
+        encoder = find_encoder(self.encoder, self.option("encoder"))
+        check_checkpoint(checkpoint)
+        return replace(self, files=(checkpoint, encoder), precision=self.precision_in(context))
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        encodings = batch.shared(_encode, self.model_on(batch, _Labeller))
-        ours, theirs = encodings.of(batch.predictions), encodings.of(batch.references)
-        labels = ours[:, :14], theirs[:, :14]
-        predicted, expected = (
-            (side == _POSITIVE) | (side == _UNCERTAIN) & (self.uncertain == "positive") for side in labels
-        )
+        found = batch.shared(annotated, *self.annotators)
+        predictions = found.rows[batch.predictions]
+        references = found.rows[batch.references]
+
+        labels = matrix_of(found.table["labels"])
+        is_present = labels == LABELS.index("positive")
+        if self.uncertain == "positive":
+            is_present |= labels == LABELS.index("uncertain")
+        predicted = is_present[predictions]
+        expected = is_present[references]
         hits = predicted & expected
         means: list[np.ndarray] = []
         for group in GROUPS.values():
             means += _f1_precision_recall(*(side[:, group].sum(1) for side in (hits, predicted, expected))).values()
             means.append((predicted == expected)[:, group].all(1))
-        cosines = np.einsum("ij,ij->i", ours[:, 15:], theirs[:, 15:], dtype=np.float64)
-        return np.column_stack(
-            [hits, predicted, expected, *labels, *means, cosines, np.maximum(ours[:, 14], theirs[:, 14])]
-        )
+
+        vectors = matrix_of(found.table["vector"])
+        means.append(np.einsum("ij,ij->i", vectors[predictions], vectors[references], dtype=np.float64))
+        truncated = flags_of(found.table["truncated"])
+        blocks = [hits, predicted, expected, labels[predictions], labels[references]]
+        return np.column_stack([*blocks, *means, truncated[predictions] | truncated[references]])
+
+    def labels(self, batch: Batch) -> pa.Table:
+        labels = matrix_of(annotate_all(batch, *self.annotators)["labels"])
+        return pa.table(_label_columns(labels))
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
-        counts = [sums[:, part] for part in (_HITS, _PREDICTED, _EXPECTED)]
+        counts = [sums[:, block] for block in (_HITS, _PREDICTED, _EXPECTED)]
+        by_finding = _f1_precision_recall(*counts)
         scores: Scores = {}
-        each = _f1_precision_recall(*counts)
         for size, group in GROUPS.items():
             pooled = _f1_precision_recall(*(count[:, group].sum(1) for count in counts))
-            scores |= {f"chexbert-{size}-micro-{name}": values for name, values in pooled.items()}
-            scores |= {f"chexbert-{size}-macro-{name}": values[:, group].mean(1) for name, values in each.items()}
-        scores |= self._means(sums, rows)
+            for name, values in pooled.items():
+                scores[f"chexbert-{size}-micro-{name}"] = values
+            for name, values in by_finding.items():
+                scores[f"chexbert-{size}-macro-{name}"] = values[:, group].mean(1)
+        scores |= {name: sums[:, column] / rows for name, column in _MEANS.items()}
         for column, finding in enumerate(FINDINGS):
-            scores |= {f"chexbert-{finding}-{name}": values[:, column] for name, values in each.items()}
+            scores |= {f"chexbert-{finding}-{name}": values[:, column] for name, values in by_finding.items()}
             scores[f"chexbert-{finding}-support"] = sums[:, _EXPECTED][:, column]
         return scores
-
-    def _means(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
-        return {name: sums[:, column] / rows for column, name in enumerate(_MEANS, _THEIR_LABELS.stop)}
 
     def row_columns(self, statistics: np.ndarray) -> Scores:
         scores = self.scores(statistics, np.ones(len(statistics)))
         columns = {name: scores[name] for name in scores if name in _MEANS or "-micro-" in name or "-macro-" in name}
-        for side, part in (("prediction", _OUR_LABELS), ("reference", _THEIR_LABELS)):
-            for finding, labels in zip(FINDINGS, statistics[:, part].T, strict=True):
-                columns[f"chexbert-{finding}-{side}"] = pc.take(LABELS, labels.astype(np.int8))
+        columns |= _label_columns(statistics[:, _PREDICTION_LABELS], "-prediction")
+        columns |= _label_columns(statistics[:, _REFERENCE_LABELS], "-reference")
         return columns
 
     def is_headline(self, score: str) -> bool:
         return score in _HEADLINES
 
+    official = staticmethod(official_chexbert)
 
-def sembscores(statistics: np.ndarray) -> np.ndarray:
-    return statistics[:, -2]
+    def official_options(self) -> dict[str, Any]:
+        checkpoint, encoder = self.files
+        return {"checkpoint": str(checkpoint.path), "encoder": str(encoder.folder)}
 
-
-def _tensors(files: ModelFiles) -> dict[str, Any]:
-    from scorefleet.models.checkpoints import read_checkpoint, refusing, tensors_of
-
-    with refusing(files):
-        return tensors_of(read_checkpoint(files.path), "model_state_dict")
+    def tolerance(self, column: str) -> Tolerance:
+        return self.cosine_tolerance() if column == "sembscore" else self.decision_tolerance()
 
 
-@cache
-def _check(files: ModelFiles) -> None:
-    _tensors(files)
+def _f1_precision_recall(hits: np.ndarray, predicted: np.ndarray, expected: np.ndarray) -> Scores:
+    return {
+        "f1": ratio(2 * hits, predicted + expected),
+        "precision": ratio(hits, predicted),
+        "recall": ratio(hits, expected),
+    }
 
 
-class _Labeller:
-    def __init__(self, files: ModelFiles, encoder: ModelFiles, device: Any, dtype: Any) -> None:
-        import torch
-
-        from scorefleet.models.checkpoints import packed_encoder, refusing
-        from scorefleet_kernels.neural.weights import Weights
-
-        self.pieces = Pieces(encoder, as_python=True)
-        with refusing(files):
-            tensors = _tensors(files)
-            weights = Weights({name.removeprefix("module."): tensor for name, tensor in tensors.items()}, device)
-            self._encoder = packed_encoder(encoder, weights, "bert.", dtype, self.pieces)
-            heads = [weights.linear(f"linear_heads.{n}", 4 if n < 13 else 2, self._encoder.width) for n in range(14)]
-            weights.finish(r"^bert\.pooler\.")
-        self._heads = [torch.cat(part) for part in zip(*heads, strict=True)]
-
-    def __call__(self, packed: Any) -> Any:
-        """[texts, 15 + width]: the labels, a free column, and the first token's unit vector."""
-        import torch
-        import torch.nn.functional as F
-
-        vectors = self._encoder.first_tokens(packed)
-        labels = F.pad(F.linear(vectors, *self._heads), (0, 2), value=-torch.inf).view(-1, 14, 4).argmax(2)
-        return torch.cat([F.pad(labels, (0, 1)), vectors / vectors.norm(dim=1, keepdim=True)], 1)
-
-
-def _encode(batch: Batch, labeller: _Labeller) -> Encodings:
-    def encode(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        # f1chexbert splits at Python's whitespace, some of which BERT's tokenizer would delete instead.
-        words, vocabulary = tokenise(texts_of(texts), splitters.whitespace())
-        tokens, cut = labeller.pieces.wrap(expand(words, labeller.pieces.of_words(vocabulary.words())), _LONGEST)
-        rows = feed_for(batch, len(tokens.ids)).vectors(tokens, labeller)
-        rows[:, 14] = cut
-        return rows, np.ones(len(texts), np.int64)
-
-    return encode_texts(batch, labeller, batch.references, encode)
+def _label_columns(labels: np.ndarray, suffix: str = "") -> dict[str, pa.Array]:
+    """From [texts, findings] classes, a column of their names for each finding."""
+    names = column_of(Texts.of_strings(LABELS)).cast(pa.string())
+    return {
+        f"chexbert-{finding}{suffix}": names.take(arrow_of(classes.astype(np.int8)))
+        for finding, classes in zip(FINDINGS, labels.T, strict=True)
+    }

@@ -1,30 +1,96 @@
 """RadGraph-F1 as the radgraph package computes it, and as CXR-Report-Metric does."""
 
+import json
+import tarfile
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, cast, get_args
 
 import numpy as np
 import pyarrow as pa
 
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Fitted, MeanMetric, f1, ratio
+from scorefleet.metrics.base import Context, Fitted, MeanMetric, OfficialScorer, Tolerance
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.neural.base import Encodings, NeuralMetric, encode_texts, feed_for, require_one_reference
-from scorefleet.models.files import ModelFiles, find, find_encoder, find_file, require
-from scorefleet.text.radgraph_words import report_words
-from scorefleet_kernels.lexical.rewriting import merge_words
-from scorefleet_kernels.lexical.sets import number_runs, set_overlap
-from scorefleet_kernels.lexical.texts import lower
-from scorefleet_kernels.ragged import owners
+from scorefleet.metrics.clinical.report_graphs import ReportGraphs
+from scorefleet.metrics.neural.annotated import annotate_all, annotated
+from scorefleet.metrics.neural.base import NeuralMetric, device_of, official_has_gpu, require_one_reference
+from scorefleet.models.annotation_columns import flags_of
+from scorefleet.models.files import find_encoder
+from scorefleet.models.radgraph_archive import describe, find_archive
 
 if TYPE_CHECKING:
-    from scorefleet.models.radgraph import RadGraphModel
+    from scorefleet.models.radgraph import RadGraphAnnotator
 
 Variant = Literal["radgraph-xl", "radgraph", "modern-radgraph-xl"]
 
+REXRANK = 0
+"""The place of `radgraph-rexrank` among the statistics of that definition."""
+
 _REPOSITORY = "StanfordAIMI/RRG_scorers"
-_UNPACKED = ["weights.th", "config.json", "vocabulary/*.txt"]
+
+
+def official_radgraph_model(options: dict[str, Any]) -> Any:
+    from radgraph import RadGraph
+
+    archive = Path(options["archive"])
+    with tempfile.TemporaryDirectory() as cache:
+        folder = Path(cache, options["variant"])
+        folder.mkdir()
+        if archive.name == "weights.th":
+            for name in ("weights.th", "vocabulary"):
+                (folder / name).symlink_to(archive.with_name(name))
+            config = json.loads(archive.with_name("config.json").read_bytes())
+        else:
+            with tarfile.open(archive) as members:
+                members.extractall(folder, filter="data")
+            config = json.loads((folder / "config.json").read_bytes())
+        for part in (config["dataset_reader"]["token_indexers"], config["model"]["embedder"]["token_embedders"]):
+            part["bert"]["model_name"] = options["encoder"]
+        (folder / "config.json").write_text(json.dumps(config))
+        gpu = 0 if official_has_gpu(options) else -1
+        return RadGraph(model_type=options["variant"], model_cache_dir=cache, cuda=gpu)
+
+
+def _official_rexrank_rewards(prediction: dict[str, Any], reference: dict[str, Any]) -> tuple[float, float, float]:
+    """CXR-Report-Metric's scores of two graphs. It is not a package, so its rule is restated here."""
+
+    def sets(entities: dict[str, Any]) -> tuple[set[Any], set[Any]]:
+        named = {number: (entity["tokens"], entity["label"]) for number, entity in entities.items()}
+        links = {(named[n], named[to], kind) for n, entity in entities.items() for kind, to in entity["relations"]}
+        return set(named.values()), links
+
+    sides = zip(sets(prediction["entities"]), sets(reference["entities"]), strict=True)
+    entity, relation = (2 * len(a & b) / max(len(a) + len(b), 1) for a, b in sides)
+    return (entity + relation) / 2, entity, relation
+
+
+def official_radgraph(options: dict[str, Any], all_references: list[list[str]]) -> OfficialScorer:
+    from radgraph.rewards import compute_reward
+    from radgraph.utils import preprocess_reports
+
+    model = official_radgraph_model(options)
+
+    def graph(text: str) -> dict[str, Any]:
+        if not preprocess_reports([text], options["variant"])[0]["sentences"][0]:
+            return {"entities": {}}  # The package raises on a text without words.
+        found = model([text])["0"]
+        if options["definition"] == "lowercase":
+            for entity in found["entities"].values():
+                entity["tokens"] = entity["tokens"].lower()
+        return found
+
+    def rewards(prediction: str, reference: str) -> tuple[float, float, float]:
+        if options["definition"] == "rexrank":
+            return _official_rexrank_rewards(graph(prediction), graph(reference))
+        return compute_reward(graph(prediction), graph(reference), "all")
+
+    def score(predictions: list[str], references: list[list[str]], sources: Any) -> dict[str, list[Any]]:
+        rows = [rewards(prediction, row[0]) for prediction, row in zip(predictions, references, strict=True)]
+        return {name: [row[column] for row in rows] for column, name in enumerate(options["scores"])}
+
+    return score
 
 
 @dataclass(frozen=True)
@@ -44,6 +110,12 @@ class RadGraph(NeuralMetric, MeanMetric):
             return ["radgraph-rexrank", "radgraph-entity-f1", "radgraph-relation-f1"]
         return ["radgraph-simple", "radgraph-partial", "radgraph-complete"]
 
+    @property
+    def annotators(self) -> tuple["RadGraphAnnotator"]:
+        from scorefleet.models.radgraph import RadGraphAnnotator
+
+        return (RadGraphAnnotator(self.files, str(self.precision), str(self.variant)),)
+
     def is_headline(self, score: str) -> bool:
         return not score.endswith("-f1")
 
@@ -53,69 +125,55 @@ class RadGraph(NeuralMetric, MeanMetric):
     def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
 
-    def located(self, option: str = "radgraph:model", encoder_option: str = "radgraph:encoder") -> Self:
-        from scorefleet.models.checkpoints import refusing
-        from scorefleet.models.radgraph import dataset_of, describe
-
-        model, variant = self.model or _REPOSITORY, self.variant
-        if model in get_args(Variant):
-            model, variant = _REPOSITORY, model  # type: ignore[assignment]
+    def resolve(self, context: Context) -> Self:
+        model, variant = self._model_and_variant()
         usual: Variant = "radgraph" if self.definition == "rexrank" else "radgraph-xl"
-        files = _find(model, variant or usual, option)
+        archive = find_archive(model, variant or usual, self.option("model"))
+        description = describe(archive)
         # A local archive says which variant it is by the name that its labels are under.
-        held = [name.removesuffix("__ner_labels").replace("None", "radgraph") for name in describe(files).labels]
-        variant = variant or next((name for name in (usual, *get_args(Variant)) if name in held), usual)
-        with refusing(files):
-            dataset_of(files, variant)
-        encoder = find_encoder(self.encoder or describe(files).encoder, encoder_option)
-        return replace(self, variant=variant, files=(files, encoder))
+        variant = variant or next(filter(description.dataset_of, (usual, *get_args(Variant))), usual)
+        if not description.dataset_of(variant):
+            held = ", ".join(description.datasets) or "nothing"
+            raise archive.refusal(f"it has no labels for {variant}, only for {held}")
+        encoder = find_encoder(self.encoder or description.encoder, self.option("encoder"))
+        return replace(self, variant=variant, files=(archive, encoder), precision=self.precision_in(context))
 
-    def graphs(self, batch: Batch) -> Encodings:
-        from scorefleet.models.radgraph import RadGraphModel
-
-        return batch.shared(_graphs, self.model_on(batch, RadGraphModel, self.variant), self.variant)
+    def _model_and_variant(self) -> tuple[str, Variant | None]:
+        """`model` may be the name of a published variant, with or without a revision of their repository."""
+        model = self.model or _REPOSITORY
+        name, at, revision = model.partition("@")
+        if name in get_args(Variant):
+            return _REPOSITORY + at + revision, cast(Variant, name)
+        return model, self.variant
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        from scorefleet.models.radgraph import OVERFLOWED
-
-        graphs, (words, vocabulary) = self.graphs(batch), report_words(batch.texts, str(self.variant))
-        text = owners(np.diff(graphs.bounds))
-        start, length, label, relation, target_start, target_length, target_label = graphs.rows.T
-        related = relation >= 0
-        starts = words.offsets[text] + np.stack([start, np.maximum(target_start, 0)])
-        ends = starts + np.stack([length, np.maximum(target_length, 0)])
-
-        def phrases(ids: np.ndarray) -> np.ndarray:
-            """An id for the words of each row's entity, and of its relation's target."""
-            return number_runs(ids, starts.ravel(), ends.ravel()).reshape(2, -1)
-
-        def overlap(*members: np.ndarray, only: np.ndarray | slice = slice(None)) -> np.ndarray:
-            sets = text[only], [column[only] for column in members], len(batch.texts)
-            shared, ours, theirs = set_overlap(*sets, batch.predictions, batch.references)
-            return f1(ratio(shared, ours), ratio(shared, theirs))
-
+        found = batch.shared(annotated, *self.annotators)
+        graphs = ReportGraphs(found.texts, found.table, str(self.variant))
+        pairs = found.rows[np.stack([batch.predictions, batch.references])]
         if self.definition == "rexrank":
-            entity, target = phrases(words.ids)
-            parts = [overlap(entity, label), overlap(entity, label, relation, target, target_label, only=related)]
-            scores = np.column_stack([(parts[0] + parts[1]) / 2, *parts])
+            scores = graphs.rexrank_rewards(pairs)
         else:
-            lowered, target = phrases(merge_words(words, lower(vocabulary.texts())).ids)
-            entity = lowered if self.definition == "lowercase" else phrases(words.ids)[0]
-            complete = overlap(entity + related * (lowered - entity), label, relation, target)
-            scores = np.column_stack([overlap(entity, label), overlap(entity, label, related), complete])
-        spoilt = text[label == OVERFLOWED]
-        scores[np.isin(batch.predictions, spoilt) | np.isin(batch.references, spoilt)] = np.nan
+            scores = graphs.rewards(pairs, lowercase=self.definition == "lowercase")
+        scores[flags_of(found.table["overflowed"])[pairs].any(0)] = np.nan
         return scores
 
+    def labels(self, batch: Batch) -> pa.Table:
+        (annotator,) = self.annotators
+        graphs = ReportGraphs(batch.texts, annotate_all(batch, annotator), annotator.variant)
+        model = annotator.model(device_of(batch))
+        return pa.table({"radgraph": graphs.readable(model.entity_labels, model.relation_labels)})
 
-def _find(model: str, variant: str, option: str) -> ModelFiles:
-    if (Path(model).expanduser() / "weights.th").exists():
-        return require(find(model, _UNPACKED, option), ["config.json"], option)
-    return find_file(model, f"{variant}.tar.gz", option)
+    official = staticmethod(official_radgraph)
 
+    def official_options(self) -> dict[str, Any]:
+        archive, encoder = self.files
+        return {
+            "archive": str(archive.path),
+            "encoder": str(encoder.folder),
+            "variant": self.variant,
+            "definition": self.definition,
+            "scores": self.score_names,
+        }
 
-def _graphs(batch: Batch, model: "RadGraphModel", variant: str) -> Encodings:
-    def encode(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        return model.graphs(*report_words(texts, variant), lambda tokens: feed_for(batch, tokens))
-
-    return encode_texts(batch, model, batch.references, encode)
+    def tolerance(self, column: str) -> Tolerance:
+        return self.decision_tolerance()
