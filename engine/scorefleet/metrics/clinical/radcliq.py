@@ -124,6 +124,10 @@ class RadCliQ(NeuralMetric):
             "precision": self.precision,
         }
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.idf
+
     def fit(self, corpus: Corpus) -> Fitted:
         return self.parts.bertscore.fit_texts(_single_spaced(corpus.references.flatten())) if self.idf else {}
 

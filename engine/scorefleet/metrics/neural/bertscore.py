@@ -117,6 +117,10 @@ class BertScore(NeuralMetric, MeanMetric):
             raise NoBaseline(f"There is no baseline for layer {layer} in {where}. {fix}") from None
         return precision, recall, f_score
 
+    @property
+    def is_fitted(self) -> bool:
+        return self.idf
+
     def fit(self, corpus: Corpus) -> Fitted:
         return self.fit_texts(corpus.references.flatten()) if self.idf else {}
 
