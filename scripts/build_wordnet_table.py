@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from nltk.corpus import wordnet
 
 from scorefleet.columns import TEXT
-from scorefleet.metrics.lexical.wordnet import TABLE
+from scorefleet.text.wordnet import TABLE
 
 PARTS_OF_SPEECH = {"n": "noun", "v": "verb", "a": "adj", "r": "adv"}
 

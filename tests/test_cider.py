@@ -15,10 +15,10 @@ from scorefleet.columns import TEXT, TEXT_LISTS
 from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical import frequencies
 from scorefleet.metrics.lexical.cider import Cider
-from scorefleet.metrics.tokenizers import tokenise_column
 from scorefleet.storage.store import LEXICAL_SHARD_ROWS
+from scorefleet.text import frequencies
+from scorefleet.text.tokenizers import tokenise_column
 from texts import corpus
 
 SPEC = "cider:tokenize=whitespace"
@@ -127,3 +127,20 @@ def test_the_fit_is_repeatable_and_may_arrive_read_only():
 def test_looping_output():
     rows = [LOOP, LOOP + "clear", REPORT], [[REPORT], [LOOP], ["heart size is normal"]]
     same(scored_in_little_memory(*rows, "cider"), "cider", official(*rows))
+
+
+@pytest.mark.parametrize(
+    ("references", "noted"),
+    [
+        (["a b c"], True),
+        (["a b c"] * 4, True),
+        ([["a b", "c"], ["c", "a b"]], True),
+        (["a b c"] * 3 + ["a b c d"], False),
+        (["a", "b"], False),
+        (["a b", "b a"], False),
+    ],
+)
+def test_a_note_whenever_every_weight_is_0(references, noted, caplog, monkeypatch):
+    monkeypatch.setattr(frequencies, "SLICE_ROWS", 3)
+    result = scorefleet.score([row if isinstance(row, str) else row[0] for row in references], references, SPEC)
+    assert (result["cider"] == 0) == ("every weight is 0" in caplog.text) == noted

@@ -21,8 +21,8 @@ from pycocoevalcap.meteor.meteor import Meteor
 import scorefleet
 from scorefleet.errors import InputError
 from scorefleet.metrics.lexical.coco_meteor import CocoMeteor
-from scorefleet.metrics.lexical.meteor15 import cache, tables
-from scorefleet.metrics.lexical.meteor15.stemmer import stem
+from scorefleet.text.meteor15 import cache, tables
+from scorefleet.text.meteor15.stemmer import stem
 from scorefleet_kernels.lexical.meteor15_search import _KEPT_MATCHES
 from texts import PIECES, corpus, text
 
@@ -163,6 +163,18 @@ def test_two_looping_texts_take_little_memory():
     assert peak < 40e6
 
 
+@pytest.mark.parametrize(("word", "other"), [("the ", "the "), ("big ", "large "), ("!", "!")])
+def test_two_texts_that_loop_past_the_limit_are_refused(word, other):
+    with pytest.raises(InputError, match=r"row 2 .* the limit"):
+        ours(["clear", word * 12_000], ["clear", other * 12_000 + "x"])
+
+
+def test_long_texts_within_the_limit_are_scored():
+    numbers = " ".join(map(str, range(10_000)))
+    _, rows = ours(["the " * 24_750, "the " * 24_750, numbers], ["the " * 24_750, "the lungs", numbers + " x"])
+    assert rows[0] == 1 > rows[2] > rows[1] > 0
+
+
 def test_a_row_scores_the_same_in_any_block(monkeypatch):
     rows = corpus(9, rows=60, pieces=[*RELATED, "|||", ",  "])
     _, whole = ours(*rows)
@@ -211,14 +223,21 @@ def test_the_cache_is_built_once_and_mapped(small_sources, tmp_path, monkeypatch
     assert pa.total_allocated_bytes() - allocated < arrays["synsets"].nbytes / 10
 
 
-def test_download_rebuilds_a_cache_that_is_cut_short(small_sources, monkeypatch):
+@pytest.mark.parametrize("damage", ["cut short", "zeroed", "emptied", "checksum lost"])
+def test_a_damaged_cache_is_rebuilt(small_sources, monkeypatch, damage):
     sources = small_sources("not hazy")
     monkeypatch.setattr("scorefleet.metrics.lexical.coco_meteor.installed", lambda: sources)
     CocoMeteor().download()
-    whole = cache.cache_path(sources).read_bytes()
-    cache.cache_path(sources).write_bytes(whole[: len(whole) // 2])
+    path = cache.cache_path(sources)
+    whole = path.read_bytes()
+    half = len(whole) // 2
+    zeroed = whole[:half] + bytes(1000) + whole[half + 1000 :]
+    path.unlink()
+    path.write_bytes({"cut short": whole[:half], "emptied": b""}.get(damage, zeroed))
+    if damage == "checksum lost":
+        path.with_suffix(".xxh3").unlink()
     CocoMeteor().download()
-    assert cache.cache_path(sources).read_bytes() == whole
+    assert path.read_bytes() == whole
 
 
 def test_other_tables_or_another_format_get_another_cache(small_sources, monkeypatch):

@@ -18,8 +18,8 @@ from rouge_score.rouge_scorer import RougeScorer
 
 import scorefleet
 from scorefleet.columns import TEXT, column_of, texts_of
-from scorefleet.metrics.lexical.wordnet import TABLE
-from scorefleet.metrics.tokenizers import tokenise_column
+from scorefleet.text.tokenizers import tokenise_column
+from scorefleet.text.wordnet import TABLE
 from scorefleet_kernels.lexical import splitters
 from scorefleet_kernels.lexical.porter import stems
 from scorefleet_kernels.lexical.texts import Texts, lower

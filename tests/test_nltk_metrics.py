@@ -19,10 +19,10 @@ import scorefleet
 from lexical_cases import LOOP, REPORT, SEEDED, caption_rows, report_rows, same, scored_in_little_memory
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError, ScorefleetError
-from scorefleet.metrics.lexical.wordnet import TABLE, synonyms
 from scorefleet.metrics.spec import parse_metric
-from scorefleet.metrics.tokenizers import tokenise_column
 from scorefleet.text import nltk_words
+from scorefleet.text.tokenizers import tokenise_column
+from scorefleet.text.wordnet import TABLE, synonyms
 from texts import PIECES, corpus, text
 
 RELATED = """

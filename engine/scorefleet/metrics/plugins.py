@@ -12,6 +12,7 @@ import numpy as np
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.metrics.base import Fitted, MeanMetric, Metric
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.spec import check_values
 
 
 def load_class(name: str, place: str) -> type[Metric]:
@@ -43,6 +44,7 @@ def checked(metric: object) -> Metric:
     if not isinstance(metric, Metric):
         raise InputError(f"A metric is a name or an instance of Metric, and not a {type(metric).__name__}.")
     _check_class(type(metric))
+    check_values(metric)
     try:
         json.dumps(metric.options)
     except TypeError as error:
@@ -64,9 +66,12 @@ def discreetly(metric: Metric) -> Iterator[None]:
 
 def _place_of(error: Exception) -> str:
     """The deepest line in the first file of the traceback that is not ours. The files after that are its libraries."""
-    frames, ours = traceback.extract_tb(error.__traceback__), Path(__file__).parents[1]
-    file = next((f.filename for f in frames if not Path(f.filename).is_relative_to(ours)), frames[-1].filename)
-    return f"{file}, line {next(f.lineno for f in reversed(frames) if f.filename == file)}"
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = Path(__file__).parents[1]
+    foreign = (frame.filename for frame in frames if not Path(frame.filename).is_relative_to(ours))
+    file = next(foreign, frames[-1].filename)
+    line = next(frame.lineno for frame in reversed(frames) if frame.filename == file)
+    return f"{file}, line {line}"
 
 
 def statistics_of(metric: Metric, batch: Batch, fitted: Fitted) -> np.ndarray:

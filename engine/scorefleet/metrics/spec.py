@@ -26,7 +26,8 @@ def parse_metric(spec: str) -> "Metric":
 def parse_options(spec: str) -> "tuple[type[Metric], dict[str, Any]]":
     name, _, rest = spec.strip().partition(":")
     metric = metric_class(name)
-    known, options = {option.name: option for option in metric.option_fields()}, {}
+    known = {option.name: option for option in metric.option_fields()}
+    options = {}
     # A comma starts an option only before `key=`, so that a path may hold one.
     for item in re.split(r",(?=\s*[\w-]+=)", rest) if rest else []:
         key, equals, text = (part.strip() for part in item.partition("="))
@@ -42,14 +43,50 @@ def parse_options(spec: str) -> "tuple[type[Metric], dict[str, Any]]":
     return metric, options
 
 
+def _declared_types(metric: "type[Metric]", option: Field[Any]) -> tuple[Any, ...]:
+    kind = get_type_hints(metric)[option.name] if isinstance(option.type, str) else option.type
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+
+
+def _can_be_written(kind: Any) -> bool:
+    return kind in _KINDS or get_origin(kind) is Literal
+
+
 def _type_of(metric: "type[Metric]", option: Field[Any]) -> Any:
     """An option's type, less the None that stands for its default."""
-    kind = get_type_hints(metric)[option.name] if isinstance(option.type, str) else option.type
-    if get_origin(kind) in (Union, UnionType):
-        kind = next(each for each in get_args(kind) if each is not NoneType)
-    if kind not in _KINDS and get_origin(kind) is not Literal:
+    kind = next(each for each in _declared_types(metric, option) if each is not NoneType)
+    if not _can_be_written(kind):
         raise InputError(f"{metric.name}'s option {option.name} must be a bool, int, float, str, Path or Literal.")
     return kind
+
+
+def check_values(metric: "Metric") -> None:
+    """Refuses in an object what would be refused in a string."""
+    for option in metric.option_fields():
+        value = getattr(metric, option.name)
+        if value is option.default:
+            continue
+        if not any(_is_allowed(value, kind, option) for kind in _declared_types(type(metric), option)):
+            raise InputError(f"{metric.name}: {option.name} takes {accepted(type(metric), option)}, not {value!r}.")
+
+
+def _is_allowed(value: Any, kind: Any, option: Field[Any]) -> bool:
+    if kind is NoneType:
+        return value is None
+    if not _can_be_written(kind):  # Only an object can have such an option, and its class must judge it.
+        return True
+    if get_origin(kind) is Literal:
+        return any(isinstance(value, type(choice)) and value == choice for choice in get_args(kind))
+    if kind in (str, Path):
+        return isinstance(value, str | Path) and value != ""
+    if isinstance(value, bool) != (kind is bool) or not isinstance(value, int | kind):
+        return False
+    return _is_within_limits(value, option)
+
+
+def _is_within_limits(value: Any, option: Field[Any]) -> bool:
+    low, high = option.metadata.get("limits", (value, value))
+    return bool(low <= value <= high)
 
 
 def _value(metric: "type[Metric]", option: Field[Any], text: str) -> Any:
@@ -59,8 +96,7 @@ def _value(metric: "type[Metric]", option: Field[Any], text: str) -> Any:
     if get_origin(kind) is Literal:
         return get_args(kind)[[str(choice) for choice in get_args(kind)].index(text)]
     value = kind(text)
-    low, high = option.metadata.get("limits", (value, value))
-    if not text or not low <= value <= high:
+    if not text or not _is_within_limits(value, option):
         raise ValueError(text)
     return value
 

@@ -41,7 +41,8 @@ def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Pr
         fix = f"Give one of {', '.join(names())}, or the path of a YAML file."
         raise InputError(f"There is no preset {name!r}, and no such file can be read. {fix}") from None
     except yaml.YAMLError as error:
-        line = f", line {mark.line + 1}," if (mark := getattr(error, "problem_mark", None)) else ""
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}," if mark else ""
         raise InputError(f"{name}{line} is not valid YAML.") from None
     try:
         preset = _checked(described)
@@ -49,7 +50,8 @@ def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Pr
         raise InputError(f"In the preset {name}: {error}") from None
     for change in changes:
         kind, options = parse_options(change)
-        if not (places := [n for n, request in enumerate(preset.requests) if type(request.metric) is kind]):
+        places = [n for n, request in enumerate(preset.requests) if type(request.metric) is kind]
+        if not places:
             has = ", ".join(dict.fromkeys(request.metric.name for request in preset.requests))
             raise InputError(f"--set names {kind.name}, and the preset's metrics are {has}. Add others with -m.")
         for place in places:
@@ -69,9 +71,11 @@ def _checked(described: Any) -> Preset:
     described = _mapping(described, "the file", ["description", "read", "clean", "metrics"])
     read = _mapping(described.get("read") or {}, "read", [option.name for option in fields(ReadOptions)])
     for name, value in read.items():
-        if not isinstance(value, kind := bool if isinstance(getattr(ReadOptions, name), bool) else str):
+        kind = bool if isinstance(getattr(ReadOptions, name), bool) else str
+        if not isinstance(value, kind):
             raise InputError(f"{name} must be {'true or false' if kind is bool else 'a string. Put it in quotes'}.")
-    steps, entries = described.get("clean") or [], described.get("metrics")
+    steps = described.get("clean") or []
+    entries = described.get("metrics")
     if not isinstance(steps, list) or not all(isinstance(step, str) and step in STEPS for step in steps):
         raise InputError(f"clean must be a list of any of these steps: {', '.join(STEPS)}.")
     if not isinstance(entries, list) or not entries:
@@ -79,7 +83,8 @@ def _checked(described: Any) -> Preset:
     requests = []
     for entry in entries:
         entry = _mapping({"metric": entry} if isinstance(entry, str) else entry, "a metric", ["metric", "scores"])
-        if not isinstance(scores := entry.get("scores", {}), dict):
+        scores = entry.get("scores", {})
+        if not isinstance(scores, dict):
             raise InputError("scores must map each label to a score.")
         labels = tuple(_label(str(label), score) for label, score in scores.items())
         requests.append(_request(parse_metric(str(entry.get("metric"))), labels))
@@ -91,7 +96,8 @@ def _checked(described: Any) -> Preset:
 
 def _label(label: str, score: Any) -> Shown:
     score = _mapping({"score": score} if isinstance(score, str) else score, label, ["score", "scale"])
-    if not isinstance(scale := score.get("scale", 1), int | float) or not 0 < scale < np.inf:
+    scale = score.get("scale", 1)
+    if not isinstance(scale, int | float) or not 0 < scale < np.inf:
         raise InputError(f"the scale of {label} must be a number above 0.")
     return Shown(label, str(score.get("score")), float(scale))
 

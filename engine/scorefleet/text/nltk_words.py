@@ -7,16 +7,17 @@ depend only on whether it ends its sentence. The rare texts where more matters g
 
 import re
 import string
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import texts_of
 from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.hashing import digest
 from scorefleet_kernels.lexical import splitters
 from scorefleet_kernels.lexical.numbering import Numbering, halves, join
-from scorefleet_kernels.lexical.rewriting import spell_out
+from scorefleet_kernels.lexical.rewriting import spell_out_except
 from scorefleet_kernels.lexical.texts import Texts, count_marked
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 
@@ -53,11 +54,25 @@ class _Nltk:
                 "tokenize=nltk needs nltk's Punkt data, which is not on this machine. Run `scorefleet download` with "
                 f"the same metrics or preset, or set NLTK_DATA to a folder that holds tokenizers/{_PUNKT}."
             ) from None
-        self._language, self._token, self._treebank = punkt.PunktLanguageVars(), punkt.PunktToken, NLTKWordTokenizer()
+        self._language = punkt.PunktLanguageVars()
+        self._token = punkt.PunktToken
+        self._treebank = NLTKWordTokenizer()
         self._collocated = {first for first, _ in self._punkt._params.collocations}
         self.word_tokenize = word_tokenize
-        self.kind, self.words = lru_cache(_REMEMBERED)(self._kind), lru_cache(_REMEMBERED)(self._words)
+        self.kind = lru_cache(_REMEMBERED)(self._kind)
+        self.words = lru_cache(_REMEMBERED)(self._words)
         self.breaks = lru_cache(_REMEMBERED)(self._breaks)
+
+    @cached_property
+    def release(self) -> str:
+        """nltk's version, and a hash of Punkt's data."""
+        import nltk
+
+        data = self._punkt._params
+        # Looking a word up adds it to `ortho_context`, with no flag set.
+        contexts = [entry for entry in list(data.ortho_context.items()) if entry[1]]
+        tables = data.abbrev_types, data.collocations, data.sent_starters, contexts
+        return f"nltk-{nltk.__version__}+punkt-{digest(*(repr(sorted(table)) for table in tables))[:8]}"
 
     def _kind(self, chunk: str) -> int:
         if chunk.isalnum():
@@ -86,7 +101,8 @@ class _Nltk:
         """Its words, joined by spaces."""
         if chunk.isalnum() and not self._is_contraction(chunk):
             return chunk
-        if (found := _ONE_WORD.fullmatch(chunk)) and found[2] != "x" and not self._is_contraction(found[2]):
+        found = _ONE_WORD.fullmatch(chunk)
+        if found and found[2] != "x" and not self._is_contraction(found[2]):
             # The marks around a word are split in the same way whatever its letters are.
             return self.words(f"{found[1]}x{found[3]}", final).replace("x", found[2])
         if final:
@@ -127,14 +143,17 @@ def _unusual(texts: Texts, chunks: Tokens, kinds: np.ndarray, last: np.ndarray) 
     tangled[:-1] |= (kinds[:-1] & _TRAILING > 0) & (kinds[1:] & _CLOSING > 0) & ~last[:-1]
     # Punkt looks back from a stop as far as ASCII whitespace, and so across any other kind.
     unusual = holding(tangled) | (count_marked(texts, _whitespace_but(string.whitespace)) > 0)
-    if (quoted := holding(kinds & _QUOTED > 0)).any():
+    quoted = holding(kinds & _QUOTED > 0)
+    if quoted.any():
         unusual |= quoted & (count_marked(texts, _whitespace_but(" ")) > 0)
     return unusual & (chunks.lengths > 0)
 
 
 def _sentence_ends(chunks: Tokens, spelt: list[str], kinds: np.ndarray, last: np.ndarray) -> np.ndarray:
-    ends, doubts = last | (kinds & _STOP > 0), np.flatnonzero((kinds & _MAYBE_STOP > 0) & ~last)
-    neighbours, breaks = Numbering(), load().breaks
+    ends = last | (kinds & _STOP > 0)
+    doubts = np.flatnonzero((kinds & _MAYBE_STOP > 0) & ~last)
+    neighbours = Numbering()
+    breaks = load().breaks
     places = neighbours.add(join(chunks.ids[doubts], chunks.ids[doubts + 1]))
     before, after = (side.tolist() for side in halves(neighbours.keys))
     ends[doubts] = np.array([breaks(spelt[a], spelt[b]) for a, b in zip(before, after, strict=True)], np.bool_)[places]
@@ -142,21 +161,16 @@ def _sentence_ends(chunks: Tokens, spelt: list[str], kinds: np.ndarray, last: np
 
 
 def tokenise_as_nltk(column: pa.Array) -> tuple[Tokens, Vocabulary]:
-    nltk, texts = load(), texts_of(column)
+    nltk = load()
+    texts = texts_of(column)
     chunks, vocabulary = tokenise(texts, splitters.whitespace())
     spelt = vocabulary.words()
     kinds = np.fromiter(map(nltk.kind, spelt), np.uint8, len(spelt)).take(chunks.ids)
     last = np.zeros(len(kinds), np.bool_)
     last[chunks.offsets[1:][chunks.lengths > 0] - 1] = True
 
-    # Piece 2i is chunk i inside a sentence, and 2i + 1 at its end. After those come the texts that nltk takes whole.
-    pieces, whole = 2 * chunks.ids + _sentence_ends(chunks, spelt, kinds, last), [""]
-    blank = 2 * len(spelt)
-    for text in np.flatnonzero(_unusual(texts, chunks, kinds, last)).tolist():
-        start, end = chunks.offsets[text : text + 2]
-        pieces[start], pieces[start + 1 : end] = blank + len(whole), blank
-        whole.append(" ".join(nltk.word_tokenize(column[text].as_py())))
-    return spell_out(
-        Tokens(pieces, chunks.offsets, blank + len(whole)),
-        lambda piece: nltk.words(spelt[piece // 2], piece % 2 == 1) if piece < blank else whole[piece - blank],
-    )
+    # Piece 2i is chunk i inside a sentence, and 2i + 1 at its end.
+    pieces = Tokens(2 * chunks.ids + _sentence_ends(chunks, spelt, kinds, last), chunks.offsets, 2 * len(spelt))
+    unusual = np.flatnonzero(_unusual(texts, chunks, kinds, last)).tolist()
+    whole = {text: " ".join(nltk.word_tokenize(column[text].as_py())) for text in unusual}
+    return spell_out_except(pieces, lambda piece: nltk.words(spelt[piece // 2], piece % 2 == 1), whole)

@@ -20,7 +20,8 @@ from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 
 # What stands on each side of a piece: inside a text, at its start, there after whitespace, and those three at its end.
 _PLACES = [(before, after) for after in (" x", "") for before in ("x ", "", " ")]
-_FIRST, _LAST = 1, 3
+_FIRST = 1
+_LAST = 3
 
 
 @cache
@@ -31,6 +32,14 @@ def load(name: str) -> Callable[[str], str]:
         return BLEU(tokenize=name).tokenizer
     except (ImportError, RuntimeError, OSError) as error:
         raise InputError(f"sacrebleu cannot start its {name} tokeniser: {' '.join(str(error).split())}") from None
+
+
+def release(name: str | None = None) -> str:
+    """sacrebleu's version, and for a MeCab tokeniser that of MeCab."""
+    import sacrebleu
+
+    mecab = f"+{load(name).signature()}" if name and name.endswith("-mecab") else ""  # type: ignore[attr-defined]
+    return f"sacrebleu-{sacrebleu.__version__}{mecab}"
 
 
 @cache
@@ -51,12 +60,15 @@ def tokenise_as_sacrebleu(column: pa.Array, name: str) -> tuple[Tokens, Vocabula
         return tokenise(Texts.of_strings(spaced), splitters.whitespace())
     pieces, vocabulary = tokenise(texts_of(column), _PIECES[name]())
     indented = np.diff(bounds_of(column) - bounds_of(pc.utf8_ltrim(column, splitters.SPACES))) > 0
-    forms, filled, spelt = len(_PLACES) * pieces.ids, pieces.lengths > 0, vocabulary.words()
+    spelt = vocabulary.words()
+    filled = pieces.lengths > 0
+    forms = len(_PLACES) * pieces.ids
     forms[pieces.offsets[:-1][filled]] += _FIRST + indented[filled]
     forms[pieces.offsets[1:][filled] - 1] += _LAST
 
     def words_of(form: int) -> str:
-        piece, (before, after) = spelt[form // len(_PLACES)], _PLACES[form % len(_PLACES)]
+        piece = spelt[form // len(_PLACES)]
+        before, after = _PLACES[form % len(_PLACES)]
         if len(piece) == 1 or (piece.isascii() and piece.isalnum()):
             return piece
         return tokenizer(before + piece + after).removeprefix(before).removesuffix(after)

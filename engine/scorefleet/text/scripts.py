@@ -54,5 +54,6 @@ def require_served(corpus: Corpus, unserved: str, most: float, metric: str, prob
     lost = count_marked(texts, characters_in(LETTERS) & characters_in(unserved))
     if lost.sum() > most * letters.sum():
         raise InputError(f"{metric}: {lost.sum() / letters.sum():.0%} of the references' letters {problem}. Use {fix}.")
-    if count := np.count_nonzero(lost > most * letters):
+    count = np.count_nonzero(lost > most * letters)
+    if count:
         log.warning("%s: in %d of the references, many letters %s. Consider %s.", metric, count, problem, fix)

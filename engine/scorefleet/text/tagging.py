@@ -13,7 +13,7 @@ from scorefleet.errors import InputError
 from scorefleet.hashing import digest
 from scorefleet.inputs.arrays import lists_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.tokenizers import check_installed, tokenise_column
+from scorefleet.text.tokenizers import check_installed, tokenise_column
 from scorefleet_kernels.ragged import bounds_from, owners
 
 METADATA_KEY = "scorefleet.iu-rr"
@@ -56,6 +56,9 @@ class Tagger:
     def digest(self) -> str:
         return digest(self.saved)[:8]
 
+    def _keeps(self, word: str) -> bool:
+        return word != _BREAK and (self.tokenizer == "punctuation" or any(map(str.isalnum, word)))
+
     def split(self, texts: pa.Array) -> Sentences:
         """A tag ends a sentence too, so tagged text comes out as the raw text that it was made from."""
         if self.sentences == "punkt":
@@ -68,11 +71,9 @@ class Tagger:
         tokens, vocabulary = tokenise_column(texts, "13a", True)
         words = [UNKNOWN if word == _UNKNOWN else word for word in vocabulary.words()]
         stops = (_BREAK, ".", "!", "?") if self.sentences == "stops" else (_BREAK,)
-        marks = self.tokenizer == "punctuation"
-        kinds = [
-            (w in stops, any(map(str.isalpha, w)), w != _BREAK and (marks or any(map(str.isalnum, w)))) for w in words
-        ]
-        ends, has_letter, kept = np.array(kinds, np.bool_).reshape(-1, 3)[tokens.ids].T
+        ends = np.array([word in stops for word in words], np.bool_)[tokens.ids]
+        has_letter = np.array([any(map(str.isalpha, word)) for word in words], np.bool_)[tokens.ids]
+        kept = np.array([self._keeps(word) for word in words], np.bool_)[tokens.ids]
         text = owners(tokens.lengths)
         opens = np.append(True, ends[:-1] | (text[1:] != text[:-1]))[: len(text)]
         sentence = np.cumsum(opens) - 1
@@ -84,8 +85,11 @@ class Tagger:
 
     def tag(self, texts: pa.Array) -> pa.Array:
         words, ids, lengths, counts = self.split(texts)
-        known, bounds = set(self.vocabulary), bounds_from(lengths + 2)
+        known = set(self.vocabulary)
+        bounds = bounds_from(lengths + 2)
         spelt = pa.array([*(word if word in known else UNKNOWN for word in words), START, END], TEXT)
-        tagged = np.full(bounds[-1], len(words))
-        tagged[np.arange(len(ids)) + 2 * owners(lengths) + 1], tagged[bounds[1:] - 1] = ids, len(words) + 1
+        start_id, end_id = len(words), len(words) + 1
+        tagged = np.full(bounds[-1], start_id)
+        tagged[np.arange(len(ids)) + 2 * owners(lengths) + 1] = ids
+        tagged[bounds[1:] - 1] = end_id
         return pc.binary_join(lists_of(spelt.take(tagged), bounds[bounds_from(counts)]), scalar_of(" "))

@@ -14,13 +14,17 @@ from llvmlite import ir
 from numba.core import cgutils, event, types
 from numba.extending import intrinsic
 
+from scorefleet_kernels.lexical.disk_cache import cache_for
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 u64: Any = np.uint64
 
 
 def kernel(function: Function) -> Function:
     """Compiles on first use, keeps the result on disk, and runs without the GIL."""
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+    dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy")
+    dispatcher._cache = cache_for(function)  # What `cache=True` sets. Numba has no public way to choose the class.
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

@@ -55,3 +55,20 @@ def spell_out(pieces: Tokens, words_of: Callable[[int], str]) -> tuple[Tokens, V
     words, vocabulary = tokenise(Texts.of_strings(spelt), spaces())
     places = (np.cumsum(present, dtype=np.int32) - 1).take(pieces.ids)
     return expand(Tokens(places, pieces.offsets, len(spelt)), words), vocabulary
+
+
+def spell_out_except(
+    pieces: Tokens, words_of: Callable[[int], str], whole: dict[int, str]
+) -> tuple[Tokens, Vocabulary]:
+    """As `spell_out`, but the texts in `whole` get the words given there. Each of those must have a piece."""
+    blank = pieces.alphabet
+    added = ["", *whole.values()]
+    ids = pieces.ids.copy() if whole else pieces.ids
+    for piece, text in enumerate(whole, blank + 1):
+        start, end = pieces.offsets[text : text + 2]
+        ids[start] = piece
+        ids[start + 1 : end] = blank
+    return spell_out(
+        Tokens(ids, pieces.offsets, blank + len(added)),
+        lambda piece: words_of(piece) if piece < blank else added[piece - blank],
+    )

@@ -5,11 +5,20 @@ from typing import Literal
 
 import numpy as np
 
-from scorefleet.metrics.base import Fitted, Scores, ratio, within
+from scorefleet.metrics.base import Fitted, OfficialScorer, Scores, ratio, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
-from scorefleet.metrics.tokenizers import SacrebleuTokenizer, WordMetric
+from scorefleet.metrics.lexical.official import (
+    Options,
+    sacrebleu_scorer,
+)
+from scorefleet.metrics.tokenizers import WordMetric
+from scorefleet.text.tokenizers import (
+    SacrebleuTokenizer,
+)
 from scorefleet_kernels.lexical.ngrams import MAX_ORDER
+
+_SMOOTH_VALUES = {"floor": 0.1, "add-k": 1}
 
 
 @dataclass(frozen=True)
@@ -32,9 +41,9 @@ class Bleu(WordMetric):
         return {self.name: self._bleu(Counts.of(sums))}
 
     def _bleu(self, counts: Counts) -> np.ndarray:
-        value = (
-            {"floor": 0.1, "add-k": 1}.get(self.smooth_method, 0) if self.smooth_value is None else self.smooth_value
-        )
+        value = self.smooth_value
+        if value is None:
+            value = _SMOOTH_VALUES.get(self.smooth_method, 0)
         log_sum, orders, halvings = np.zeros((3, len(counts.length)))
         for order, (matches, totals) in enumerate(zip(counts.matches, counts.totals, strict=True)):
             if self.smooth_method == "add-k" and order:
@@ -50,6 +59,10 @@ class Bleu(WordMetric):
             orders += (totals > 0) | (not self.effective_order)
         return counts.brevity_penalty() * np.exp(ratio(log_sum, orders)) * (counts.matches[0] > 0)
 
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        return sacrebleu_scorer("BLEU", "bleu", options)
+
 
 @dataclass(frozen=True)
 class SentenceBleu(Bleu):
@@ -64,3 +77,7 @@ class SentenceBleu(Bleu):
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
         return {self.name: sums[:, 0] / rows}
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        return sacrebleu_scorer("BLEU", "sentence-bleu", options)

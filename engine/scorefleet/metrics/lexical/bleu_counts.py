@@ -19,8 +19,10 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, statistics: np.ndarray) -> "Counts":
-        columns, orders = statistics.T, statistics.shape[1] // 2 - 1
-        return cls(columns[0], columns[1], columns[2 : 2 + orders], columns[2 + orders :])
+        length, reference_length = statistics.T[:2]
+        by_order = statistics.T[2:]
+        orders = len(by_order) // 2
+        return cls(length, reference_length, matches=by_order[:orders], totals=by_order[orders:])
 
     def brevity_penalty(self) -> np.ndarray:
         return np.exp(np.minimum(0, 1 - self.reference_length / np.maximum(self.length, 1)))
@@ -28,7 +30,8 @@ class Counts(NamedTuple):
 
 def _count(batch: Batch, tokenizer: str, lowercase: bool, orders: int) -> np.ndarray:
     tokens, _ = batch.shared(words, tokenizer, lowercase)
-    length, offered = tokens.lengths[batch.predictions], tokens.lengths[batch.references]
+    length = tokens.lengths[batch.predictions]
+    offered = tokens.lengths[batch.references]
     # The nearest reference length, and the shorter of two that are equally near.
     nearest = batch.best(offered, -2 * np.abs(offered - batch.by_pair(length)) + (offered < batch.by_pair(length)))
     matches = clipped_matches(tokens, batch.predictions, batch.references, orders, batch.bounds)

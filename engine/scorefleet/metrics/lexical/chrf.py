@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from scorefleet.columns import texts_of
-from scorefleet.metrics.base import Fitted, Metric, Scores, ratio, within
+from scorefleet.metrics.base import Fitted, Metric, OfficialScorer, Scores, ratio, within
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.lexical.official import (
+    Options,
+    sacrebleu_scorer,
+)
 from scorefleet.metrics.tokenizers import words
 from scorefleet_kernels.lexical.ngrams import MAX_ORDER, clipped_matches, ngram_totals
 from scorefleet_kernels.lexical.texts import lower
@@ -48,12 +52,14 @@ class Chrf(Metric):
 
     def _f_score(self, sums: np.ndarray) -> np.ndarray:
         """The operations keep sacrebleu's order, because the last bit can decide which reference is best."""
-        factor, orders = self.beta**2, self.char_order + self.word_order
+        factor = self.beta**2
+        orders = self.char_order + self.word_order
         smoothed, precisions, recalls, present = np.zeros((4, len(sums)))
         for ours, theirs, matches in sums.T.reshape(orders, 3, -1):
             precision, recall = ratio(matches, ours), ratio(matches, theirs)
             if self.eps_smoothing:
-                precision, recall = np.where(ours > 0, precision, EPSILON), np.where(theirs > 0, recall, EPSILON)
+                precision = np.where(ours > 0, precision, EPSILON)
+                recall = np.where(theirs > 0, recall, EPSILON)
                 bottom = factor * precision + recall
                 smoothed += np.where(bottom > 0, ratio((1 + factor) * precision * recall, bottom), EPSILON)
             precisions += precision
@@ -63,3 +69,7 @@ class Chrf(Metric):
             return 100 * smoothed / orders
         precision, recall = ratio(precisions, present), ratio(recalls, present)
         return 100 * ratio((1 + factor) * precision * recall, factor * precision + recall)
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        return sacrebleu_scorer("CHRF", "chrf", options)

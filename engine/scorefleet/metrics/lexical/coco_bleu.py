@@ -1,12 +1,18 @@
 """pycocoevalcap's BLEU."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scorefleet.metrics.base import Fitted, Scores
+from scorefleet.metrics.base import Fitted, OfficialScorer, Scores
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
+from scorefleet.metrics.lexical.official import (
+    Columns,
+    Options,
+    coco_rows,
+)
 from scorefleet.metrics.tokenizers import WordMetric
 
 # What pycocoevalcap adds to the top and the bottom of every ratio.
@@ -30,8 +36,19 @@ class CocoBleu(WordMetric):
         counts = Counts.of(sums)
         length_ratio = (counts.length + TOP) / (counts.reference_length + BOTTOM)
         penalty = np.exp(np.minimum(0, 1 - 1 / length_ratio))
-        scores, product = {}, 1.0
+        scores = {}
+        product = 1.0
         for order, (matches, totals) in enumerate(zip(counts.matches, counts.totals, strict=True), 1):
             product = product * ((matches + TOP) / (totals + BOTTOM))
             scores[self.score_names[order - 1]] = product ** (1 / order) * penalty
         return scores
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        from pycocoevalcap.bleu.bleu import Bleu
+
+        def score(predictions: list[str], references: list[list[str]], sources: Any) -> Columns:
+            _, columns = Bleu().compute_score(*coco_rows(options, predictions, references), verbose=0)
+            return {f"coco-bleu-{order}": column for order, column in enumerate(columns, 1)}
+
+        return score

@@ -1,24 +1,36 @@
 """METEOR 1.5 for English, as pycocoevalcap runs it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import arrow_of, bounds_of, texts_of
-from scorefleet.metrics.base import Context, Fitted, Metric, Scores, ratio
+from scorefleet.errors import InputError
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics.base import Context, Fitted, Metric, OfficialScorer, Scores, Tolerance, ratio
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical.meteor15.cache import cached, sources_digest
-from scorefleet.metrics.lexical.meteor15.lexicon import lexicon
-from scorefleet.metrics.lexical.meteor15.normaliser import with_cleaned
-from scorefleet.metrics.lexical.meteor15.tables import installed
+from scorefleet.metrics.lexical.official import (
+    Columns,
+    Options,
+    require_java,
+)
+from scorefleet.text.meteor15.cache import cached, sources_digest
+from scorefleet.text.meteor15.lexicon import lexicon
+from scorefleet.text.meteor15.normaliser import with_cleaned
+from scorefleet.text.meteor15.tables import installed
 from scorefleet_kernels.lexical.meteor15_links import link
 from scorefleet_kernels.lexical.meteor15_search import UNMATCHED, align
+from scorefleet_kernels.lexical.texts import Texts
+from scorefleet_kernels.ragged import owners
 
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCH_WEIGHTS = 1.0, 0.6, 0.8, 0.6  # Exact, stem, synonym, paraphrase.
 WORD_WEIGHTS = DELTA, 1 - DELTA  # Content, function.
+MOST_MATCHES = 30_000_000
+"""The search weighs each way to match a word of the reference, so two texts that loop take quadratic time."""
+_CHUNKS = -1  # The column that follows the counts of words.
 _BLOCK_BYTES = 1 << 18  # Pairs are aligned about this much text at a time, which bounds the memory.
 
 
@@ -34,7 +46,8 @@ def _weighted_share(counts: np.ndarray) -> np.ndarray:
 
 def _meteor(statistics: np.ndarray) -> np.ndarray:
     columns = np.ascontiguousarray(statistics.T, np.float64)
-    counts, chunks = columns[:-1].reshape(2, 2, UNMATCHED + 1, len(statistics)), columns[-1]
+    counts = columns[:_CHUNKS].reshape(2, 2, UNMATCHED + 1, len(statistics))
+    chunks = columns[_CHUNKS]
     precision, recall = map(_weighted_share, counts)
     with np.errstate(divide="ignore"):
         mean = 1 / ((1 - ALPHA) / precision + ALPHA / recall)
@@ -57,11 +70,40 @@ def _pair_statistics(column: pa.Array, pairs: np.ndarray) -> np.ndarray:
     return np.column_stack([counts.reshape(len(chunks), -1), chunks])
 
 
+def _possible_matches(prediction: str, reference: str) -> int:
+    english = lexicon()
+    tokens, vocabulary = english.normalise(Texts.of_strings([prediction, reference]))
+    terms, links = link(tokens, english.describe(vocabulary.words()), english.paraphrases)
+    sides = np.split(terms.ids, terms.bounds[tokens.offsets[1:]])[:2]
+    in_prediction, in_reference = (np.bincount(side, minlength=len(links.bounds) - 1) for side in sides)
+    return int(np.repeat(in_reference, np.diff(links.bounds)) @ in_prediction[links.partners])
+
+
+def _refuse_loops(corpus: Corpus) -> None:
+    references = corpus.references.flatten()
+    sizes = np.diff(bounds_of(references))
+    rows = owners(np.diff(bounds_of(corpus.references)))
+    for system, predictions in corpus.systems.items():
+        # A word has at least a byte, so shorter pairs cannot be far over the limit.
+        for pair in np.flatnonzero(np.diff(bounds_of(predictions))[rows] * sizes > MOST_MATCHES):
+            prediction = predictions[rows[pair]].as_py()
+            reference = references[pair].as_py()
+            if prediction != reference and _possible_matches(prediction, reference) > MOST_MATCHES:
+                raise InputError(
+                    f"coco-meteor: in row {rows[pair] + 1} of {system}, the prediction and a reference repeat the same "
+                    f"words so often that they match in over {MOST_MATCHES:,} ways, which is the limit. Shorten the "
+                    "texts, or leave that row out."
+                )
+
+
 @dataclass(frozen=True)
 class CocoMeteor(Metric):
     """pycocoevalcap's Meteor (METEOR 1.5), from the summed statistics of each row's best reference, 0 to 1."""
 
     name = "coco-meteor"
+
+    def check(self, corpus: Corpus) -> None:
+        _refuse_loops(corpus)
 
     def resolve(self, context: Context) -> Self:
         installed()
@@ -74,7 +116,8 @@ class CocoMeteor(Metric):
         return {"tables": sources_digest(installed())}
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        pairs, sizes = np.stack([batch.pair_predictions, batch.references]), np.diff(bounds_of(batch.texts))
+        pairs = np.stack([batch.pair_predictions, batch.references])
+        sizes = np.diff(bounds_of(batch.texts))
         blocks = np.cumsum(sizes[pairs].sum(axis=0)) // _BLOCK_BYTES
         parts = np.split(pairs, np.flatnonzero(np.diff(blocks)) + 1, axis=1)
         statistics = np.concatenate([_pair_statistics(batch.texts, part) for part in parts])
@@ -82,3 +125,24 @@ class CocoMeteor(Metric):
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
         return {self.name: _meteor(sums)}
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        from pycocoevalcap.meteor.meteor import Meteor
+
+        require_java()
+        jar = Meteor()
+
+        def one_line(text: str) -> str:
+            return text.replace("\n", " ").replace("\r", " ")
+
+        def score(predictions: list[str], references: list[list[str]], sources: Any) -> Columns:
+            # A line break, or the separator of its fields, would hang the pipe to the jar.
+            theirs = {n: [one_line(text).replace("|", " | ") for text in row] for n, row in enumerate(references)}
+            ours = {n: [one_line(text)] for n, text in enumerate(predictions)}
+            return {"coco-meteor": jar.compute_score(theirs, ours)[1]}
+
+        return score
+
+    def tolerance(self, column: str) -> Tolerance:
+        return Tolerance(1e-9)

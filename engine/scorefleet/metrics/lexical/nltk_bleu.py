@@ -2,12 +2,17 @@
 
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from scorefleet.metrics.base import Fitted, MeanMetric, ratio, within
+from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, ratio, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
+from scorefleet.metrics.lexical.official import (
+    Options,
+    on_words,
+)
 from scorefleet.metrics.tokenizers import WordMetric
 
 ORDERS = 4
@@ -16,7 +21,8 @@ EPSILON, ALPHA, K = 0.1, 5, 5  # The defaults of nltk's SmoothingFunction.
 
 def _precisions(counts: Counts, method: int) -> np.ndarray:
     """[orders, rows], by the method of Chen and Cherry (2014) that nltk gives this number."""
-    matches, totals = counts.matches[:ORDERS], np.maximum(counts.totals[:ORDERS], 1)
+    matches = counts.matches[:ORDERS]
+    totals = np.maximum(counts.totals[:ORDERS], 1)
     missed = matches == 0
     if method == 1:
         matches = np.where(missed, EPSILON, matches)
@@ -65,3 +71,19 @@ class NltkBleu(WordMetric, MeanMetric):
 
     def counts(self, total: np.ndarray) -> dict[str, int]:
         return {"undefined in nltk": int(total[ORDERS])} if self.smoothing == 6 else {}
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        from nltk.translate import bleu_score
+
+        smooth = getattr(bleu_score.SmoothingFunction(), f"method{options['smoothing']}")
+        weights = [(1 / order,) * order + (0,) * (ORDERS - order) for order in range(1, ORDERS + 1)]
+
+        def score_row(references: list[list[str]], prediction: list[str]) -> dict[str, Any]:
+            try:
+                values = bleu_score.sentence_bleu(references, prediction, weights, smooth)
+            except AssertionError:  # Smoothing method 6 has no answer for a row without a matching trigram.
+                values = [None] * ORDERS
+            return {f"nltk-bleu-{order}": value for order, value in enumerate(values, 1)}
+
+        return on_words(options, score_row)

@@ -6,10 +6,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from scorefleet.columns import TEXT_LISTS, bounds_of, column_of, mask_of
-from scorefleet.metrics.base import Fitted, MeanMetric, ratio, within
+from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, Tolerance, ratio, within
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical.wordnet import synonyms
+from scorefleet.metrics.lexical.official import (
+    Options,
+    on_words,
+)
 from scorefleet.metrics.tokenizers import WordMetric, words
+from scorefleet.text.wordnet import synonyms
 from scorefleet_kernels.lexical.porter import stems
 from scorefleet_kernels.lexical.rewriting import number_texts
 from scorefleet_kernels.lexical.staged_matching import Lexicon, matches_and_chunks
@@ -46,3 +50,13 @@ class NltkMeteor(WordMetric, MeanMetric):
         precision, recall = (ratio(matches, tokens.lengths[side]) for side in pairs)
         mean = ratio(precision * recall, self.alpha * precision + (1 - self.alpha) * recall)
         return batch.by_row(np.maximum, (1 - self.gamma * ratio(chunks, matches) ** self.beta) * mean)[:, None]
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        from nltk.translate.meteor_score import meteor_score
+
+        settings = {name: options[name] for name in ("alpha", "beta", "gamma")}
+        return on_words(options, lambda *row: {"nltk-meteor": meteor_score(*row, **settings)})
+
+    def tolerance(self, column: str) -> Tolerance:
+        return Tolerance(1e-9)

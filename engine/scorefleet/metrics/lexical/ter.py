@@ -10,10 +10,18 @@ import pyarrow as pa
 
 from scorefleet.columns import TEXT
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Context, Fitted, Metric, Scores, ratio
+from scorefleet.metrics.base import Context, Fitted, Metric, OfficialScorer, Scores, Tolerance, ratio
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.tokenizers import tokenise_column, words
+from scorefleet.metrics.lexical.official import (
+    Options,
+    sacrebleu_scorer,
+)
+from scorefleet.metrics.tokenizers import words
+from scorefleet.text.sacrebleu_words import release
 from scorefleet.text.scripts import UNSPACED, require_served
+from scorefleet.text.tokenizers import (
+    tokenise_column,
+)
 from scorefleet_kernels.lexical.edit_rate import count_edits
 from scorefleet_kernels.lexical.tokens import Tokens
 
@@ -29,6 +37,13 @@ class Ter(Metric):
     no_punct: bool = False
     asian_support: bool | None = None
     case_sensitive: bool = False
+
+    def identity(self) -> dict[str, object]:
+        return self.options | {"tokenizer": release() if self._asks_sacrebleu else None}
+
+    @property
+    def _asks_sacrebleu(self) -> bool:
+        return self.normalized or self.no_punct
 
     def check(self, corpus: Corpus) -> None:
         if self.asian_support is not None:
@@ -51,7 +66,7 @@ class Ter(Metric):
 
     def _pairs(self, batch: Batch) -> tuple[Tokens, np.ndarray, np.ndarray]:
         """The tokens, and the two texts of each pair among them."""
-        if not (self.normalized or self.no_punct):
+        if not self._asks_sacrebleu:
             tokens, _ = batch.shared(words, "whitespace", not self.case_sensitive)
             return tokens, batch.pair_predictions, batch.references
         tokenizer = _tercom(self)
@@ -61,6 +76,13 @@ class Ter(Metric):
         again = [tokenizer(texts[text]) for text in distinct.tolist()]
         tokens, _ = tokenise_column(pa.array(texts + again, TEXT), "whitespace", False)
         return tokens, batch.pair_predictions, len(texts) + places
+
+    @staticmethod
+    def official(options: Options, all_references: list[list[str]]) -> OfficialScorer:
+        return sacrebleu_scorer("TER", "ter", options)
+
+    def tolerance(self, column: str) -> Tolerance:
+        return Tolerance(1e-9)
 
 
 @cache

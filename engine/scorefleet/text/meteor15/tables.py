@@ -65,11 +65,14 @@ def _phrases(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
     from pyarrow import csv
 
     numbers: dict[str, int] = {}
-    ids, lengths, done = [], [], 0
+    ids = []
+    lengths = []
+    done = 0
     read = csv.ReadOptions(column_names=["line"], block_size=1 << 22, use_threads=False)
     convert = csv.ConvertOptions(column_types={"line": pa.string()})
     for block in csv.open_csv(path, read, csv.ParseOptions(delimiter="\t", quote_char=False), convert):
-        lines = block["line"].filter(np.arange(done, done := done + len(block)) % 3 > 0)  # The rest are probabilities.
+        lines = block["line"].filter(np.arange(done, done + len(block)) % 3 > 0)  # The rest are probabilities.
+        done += len(block)
         phrases = pc.split_pattern(lines, " ").cast(pa.large_list(pa.string()))
         words = phrases.flatten().dictionary_encode()
         known = numbered(words.dictionary.to_pylist(), numbers)
@@ -82,7 +85,8 @@ def _paraphrases(path: Path) -> Arrays:
     words, ids, lengths = _phrases(path)
     starts = np.cumsum(lengths, dtype=np.int32) - lengths
     # A key is a node's parent and its last word. Levels are numbered in turn, so that all the keys come out sorted.
-    nodes, levels = ids[starts].astype(np.int32), [np.arange(len(words)) - (1 << _WORD_BITS)]
+    nodes = ids[starts].astype(np.int32)
+    levels = [np.arange(len(words)) - (1 << _WORD_BITS)]
     for depth in range(1, lengths.max()):
         longer = lengths > depth
         keys = nodes[longer].astype(np.int64) << _WORD_BITS | ids[starts[longer] + depth]

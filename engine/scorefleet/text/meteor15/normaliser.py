@@ -108,7 +108,8 @@ class Normaliser:
         if piece.isascii() and piece.isalnum() and _DOTS not in piece:
             return piece.lower()
         text = _SYMBOL.sub(r" \g<0> ", f" {piece.strip(_TRIMMED)} ")
-        if has_dots := ".." in text or _DOTS in text:
+        has_dots = ".." in text or _DOTS in text
+        if has_dots:
             text = _hide_dots(text)
         text = _applied(_COMMAS, text).translate(_QUOTES_AND_DASHES).replace("''", ' " ').replace("--", "-")
         words = _UNBROKEN.findall(_applied(_HYPHENS_AND_APOSTROPHES, text))

@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorefleet.columns import arrow_of, bounds_of, column_of, texts_of
-from scorefleet.metrics.base import Fitted
 from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams
 from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
@@ -26,6 +25,7 @@ SLICE_ROWS = 16384
 MOST_UNSIEVED = 1 << 23
 _TEXT_TO_SIEVE = 3  # The sieve is a third of the references' size, which is about ten cells for each word.
 
+Tables = dict[str, np.ndarray]
 Tokenizer = Callable[[pa.Array], tuple[Tokens, Vocabulary]]
 
 
@@ -48,7 +48,8 @@ def _slices(references: pa.LargeListArray, tokenizer: Tokenizer) -> Iterator[_Sl
     for first in range(0, len(references), SLICE_ROWS):
         rows = references.slice(first, SLICE_ROWS)
         words, vocabulary = tokenizer(rows.flatten())
-        longer, bounds = list(longer_grams(words, ORDERS)), bounds_of(rows)
+        longer = list(longer_grams(words, ORDERS))
+        bounds = bounds_of(rows)
         counts = [document_frequencies(tokens, bounds) for tokens in (words, *(grams.tokens for grams in longer))]
         yield _Slice(vocabulary.texts(), longer, counts)
 
@@ -96,13 +97,14 @@ class _Tally:
 
     def _count(self, order: int, part: _Slice, taken: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Adds the counts of the n-grams that were taken, and returns the id here of each one in the slice."""
-        counts, needed = self._counts[order], int(found.max(initial=ABSENT)) + 1
+        counts = self._counts[order]
+        needed = int(found.max(initial=ABSENT)) + 1
         if needed > len(counts):
             counts = self._counts[order] = np.pad(counts, (0, needed + needed // 2 - len(counts)))
         counts[found] += part.counts[order][taken]
         return _spread(taken, found)
 
-    def repeated(self) -> Fitted:
+    def repeated(self) -> Tables:
         """The n-grams of two rows or more, numbered anew. This empties the tally, to free its memory on the way."""
         counts = self._counts.pop(0)
         kept = counts > 1
@@ -115,7 +117,8 @@ class _Tally:
             shorter, last = halves(self._longer.pop(0).keys[np.flatnonzero(kept)])
             numbering = Numbering(len(last))
             ids = _spread(kept, numbering.add(join(ids[shorter], words[last])))
-            fitted[f"slots_{order}"], fitted[f"keys_{order}"] = numbering.slots, numbering.keys
+            fitted[f"slots_{order}"] = numbering.slots
+            fitted[f"keys_{order}"] = numbering.keys
             fitted[f"counts_{order}"] = counts[kept]
         return fitted
 
@@ -129,13 +132,14 @@ def _spread(taken: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 def _sieved(references: pa.LargeListArray, tokenizer: Tokenizer) -> _Tally:
     size = len(texts_of(references.flatten()).data) // _TEXT_TO_SIEVE + 1
-    tally, sieve = _Tally(), _Sieve(_slices(references, tokenizer), size)
+    sieve = _Sieve(_slices(references, tokenizer), size)
+    tally = _Tally()
     for part in _slices(references, tokenizer):
         tally.add(part, sieve.passes(part))
     return tally
 
 
-def count_frequencies(references: pa.LargeListArray, tokenizer: Tokenizer) -> Fitted:
+def count_frequencies(references: pa.LargeListArray, tokenizer: Tokenizer) -> Tables:
     tally = _Tally()
     for part in _slices(references, tokenizer):
         if len(tally) > MOST_UNSIEVED:
@@ -145,7 +149,18 @@ def count_frequencies(references: pa.LargeListArray, tokenizer: Tokenizer) -> Fi
     return tally.repeated()
 
 
-def frequencies(fitted: Fitted, words: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[Tokens, np.ndarray]]:
+def all_in_every_row(fitted: Tables, references: pa.LargeListArray, tokenizer: Tokenizer) -> bool:
+    """Whether each n-gram of the references is in those of every row."""
+    repeated = [fitted[f"counts_{order}"] for order in range(1, ORDERS + 1)]
+    if any((counts < len(references)).any() for counts in repeated):
+        return False
+    # Every row has all the repeated n-grams, so any more than those are of a single row.
+    sizes = list(map(len, repeated))
+    parts = _slices(references, tokenizer)
+    return len(references) == 1 or all(list(map(np.count_nonzero, part.counts)) == sizes for part in parts)
+
+
+def frequencies(fitted: Tables, words: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[Tokens, np.ndarray]]:
     """For each order, the texts as n-grams, and the frequency of each id, with 1 in place of 0."""
     known = column_of(Texts.of(fitted["words"], fitted["word_offsets"]))
     places = pc.index_in(known, value_set=column_of(vocabulary.texts()))

@@ -66,7 +66,10 @@ def _without_tense(word: str, region: int) -> str:
     rest = word.removesuffix("ly")
     if rest.endswith("eed"):
         return rest[:-1] if len(rest) - 3 >= region else word
-    if not rest.endswith(("ed", "ing")) or not _VOWEL.search(rest := rest[: -2 if rest[-1] == "d" else -3]):
+    if not rest.endswith(("ed", "ing")):
+        return word
+    rest = rest.removesuffix("ed" if rest.endswith("ed") else "ing")
+    if not _VOWEL.search(rest):
         return word
     if rest.endswith(_DOUBLES):
         return rest[:-1]
@@ -82,7 +85,8 @@ def stem(word: str) -> str:
     if "y" in word:
         word = _CONSONANT_Y.sub(r"\1Y", word)
     found = _REGIONS.match(word)
-    first, second = found.end(1) if found else len(word), found.end(2) if found and found[2] else len(word)
+    first = found.end(1) if found else len(word)
+    second = found.end(2) if found and found[2] else len(word)
     word = _singular(word)
     if word in _UNINFLECTED:
         return word

@@ -7,10 +7,10 @@ from itertools import count
 
 import numpy as np
 
-from scorefleet.metrics.lexical.meteor15.cache import cached
-from scorefleet.metrics.lexical.meteor15.normaliser import Normaliser
-from scorefleet.metrics.lexical.meteor15.stemmer import stem
-from scorefleet.metrics.lexical.meteor15.tables import Arrays, installed, lines_of
+from scorefleet.text.meteor15.cache import cached
+from scorefleet.text.meteor15.normaliser import Normaliser
+from scorefleet.text.meteor15.stemmer import stem
+from scorefleet.text.meteor15.tables import Arrays, installed, lines_of
 from scorefleet_kernels.lexical.meteor15_links import Paraphrases, Words
 from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.tokens import Tokens
@@ -29,7 +29,8 @@ class Lexicon:
         self._functions = frozenset(lines_of(arrays["functions"]))
         self._nodes = dict(zip(lines_of(arrays["phrase_words"]), count()))
         self._lemmas = dict(zip(lines_of(arrays["lemmas"]), count()))
-        self._synsets, self._synset_bounds = arrays["synsets"].data, arrays["synset_bounds"].data
+        self._synsets = arrays["synsets"].data
+        self._synset_bounds = arrays["synset_bounds"].data
         self._irregular: dict[str, list[str]] = {}
         lines = lines_of(arrays["exceptions"])
         for base, forms in zip(lines[::2], lines[1::2], strict=True):
@@ -50,7 +51,8 @@ class Lexicon:
     def _stem_and_synsets(self, word: str) -> tuple[str, tuple[int, ...]]:
         synsets: set[int] = set()
         for lemma in (word, *self._bases(word)):
-            if (row := self._lemmas.get(lemma)) is not None:
+            row = self._lemmas.get(lemma)
+            if row is not None:
                 synsets.update(self._synsets[self._synset_bounds[row] : self._synset_bounds[row + 1]])
         return stem(word), tuple(synsets)
 
@@ -59,7 +61,8 @@ class Lexicon:
             return self._irregular[word]
         if len(word) > 2 and not word.endswith("ss"):
             for ending, replacement in _ENDINGS:
-                if word.endswith(ending) and (base := word.removesuffix(ending) + replacement) in self._lemmas:
+                base = word.removesuffix(ending) + replacement
+                if word.endswith(ending) and base in self._lemmas:
                     return [base]
         return []
 

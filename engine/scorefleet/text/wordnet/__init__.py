@@ -20,7 +20,8 @@ def _table() -> tuple[np.ndarray, np.ndarray, pa.Table]:
     with pq.ParquetFile(TABLE) as file:
         table = file.read(use_threads=False).combine_chunks()
     hashes = hashes_of(table["form"].chunk(0))
-    return hashes[rows := hashes.argsort()], rows, table
+    rows = hashes.argsort()
+    return hashes[rows], rows, table
 
 
 def synonyms(words: pa.Array) -> pa.Array:
