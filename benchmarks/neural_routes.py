@@ -16,7 +16,7 @@ from benchmarks.peers import PEERS
 from benchmarks.workloads import write_pair
 from fixtures.reports import DATA, reports
 from fixtures.stand_ins import StandIns
-from scorefleet.verify.request import official_options
+from scorefleet.verify.portable import source_of
 
 PRESETS = {"rexgradient": ["cometkiwi", "bertscore", "chexbert", "radgraph"], "rexrank": ["radcliq"]}
 METRICS = ["bertscore", "comet", "cometkiwi", "chexbert", "radgraph"]
@@ -58,5 +58,5 @@ def _cost(spec, predictions, references, settings):
         with PEERS[spec]["nltk"]() as peer:
             return 0, 1 / rate_within(lambda part: peer(predictions[part], references[part]), settings.rows, 2)[0]
     metric = scorefleet.score(predictions[:1], references[:1], spec, ray="off").jobs[0].metric
-    start = f"from scorefleet.verify.official_neural import *; {metric.name}({official_options(metric)!r}, [])"
+    start = f"{source_of(metric.official)}\n{metric.official.__name__}({metric.official_options()!r}, [])"
     return command(module=("-c", start))[0], 1 / official_rate(metric, predictions, references, settings)[0]

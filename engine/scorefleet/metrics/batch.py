@@ -91,11 +91,9 @@ class Batch:
 
     def shared(self, function: Callable[..., T], *settings: Hashable) -> T:
         """`function(self, *settings)`, worked out once for all the metrics that ask."""
-        return self.once((function, *settings), lambda: function(self, *settings))
-
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        key = (function, *settings)
         if key not in self._shared:
-            self._shared[key] = work()
+            self._shared[key] = function(self, *settings)
         return self._shared[key]
 
     def with_texts(self, texts: pa.LargeStringArray) -> "Batch":

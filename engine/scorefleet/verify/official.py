@@ -1,9 +1,9 @@
 """Scores rows with an official package: a JSON request on standard input, and JSON columns on standard output.
 
-This file and the two that it imports run as a script in any Python that has the packages, with or without scorefleet.
+It runs as a script in any Python that has the package, with or without scorefleet. The request has the source of the
+metric's `official`.
 """
 
-import importlib
 import json
 import os
 import sys
@@ -15,14 +15,9 @@ def main() -> None:
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # The packages print, and so do the programs that they start.
     try:
-        if "source" in request:
-            names: dict[str, Any] = {}
-            exec(request["source"], names)
-            start = names[request["function"]]
-        else:
-            module = importlib.import_module("official_neural" if request["neural"] else "official_lexical")
-            start = getattr(module, request["name"].replace("-", "_"))
-        score = start(request["options"], request["all_references"])
+        names: dict[str, Any] = {}
+        exec(request["source"], names)
+        score = names[request["function"]](request["options"], request["all_references"])
         json.dump({"columns": [score(*case) for case in request["cases"]]}, answer, default=float)
     except ImportError as error:
         json.dump({"missing": error.name or "a package"}, answer)
