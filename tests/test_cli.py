@@ -30,7 +30,7 @@ def test_formats(cli):
         return cli("score", "p.txt", f"{ODD_NAME}.txt", "-r", "r.txt", "--format", form)
 
     records = shown("json").records
-    assert list(records[0]) == ["system", "score", "value", "low", "high", "rows", "signature"]
+    assert list(records[0]) == ["system", "score", "value", "low", "high", "rows", "signature", "test_set"]
     assert len(records) == 2 * 11
     rows = list(csv.DictReader(io.StringIO(shown("csv").out)))
     assert [float(row["value"]) for row in rows] == [record["value"] for record in records]

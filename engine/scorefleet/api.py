@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.describe import describe
 from scorefleet.inputs.load import load_corpus, load_references
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
@@ -158,7 +159,7 @@ class Scorer:
         corpora = self._corpora(texts)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
         for request, own in zip(self.requests, corpora, strict=True):
-            with plugins.discreetly(request.metric):
+            with plugins.redacted(request.metric):
                 request.metric.check(own)
         if run:
             run.prepare()
@@ -168,7 +169,8 @@ class Scorer:
             tally = Tally(len(corpus), corpus.ids, keep_rows)
             store = run.store if run else None
             Scoring(work, tally, self._workers.executor(), self._progress, store, annotations).run()
-        return Scored(corpus, work, Result(texts, [fitted.job for fitted in work], tally, markup))
+        counts = {system: describe(texts, system) | markup.get(system, {}) for system in texts.systems}
+        return Scored(corpus, work, Result([fitted.job for fitted in work], tally, counts, texts.row_numbers))
 
     def _corpora(self, corpus: Corpus) -> list[Corpus]:
         """The texts as each request's metric sees them.
@@ -236,7 +238,7 @@ def resolved(metrics: Iterable[Metric], has_sources: bool, workers: Workers) -> 
     context = Context(has_sources, lambda: workers.executor().device_type())
     ready = []
     for metric in metrics:
-        with plugins.discreetly(metric):
+        with plugins.redacted(metric):
             ready.append(metric.resolve(context))
     return ready
 

@@ -1,5 +1,7 @@
 """Counts of what makes a system's scores misleading."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from scorefleet.columns import bounds_of, texts_of
@@ -8,23 +10,40 @@ from scorefleet_kernels.lexical.texts import hash_texts
 from scorefleet_kernels.word_counts import count_words
 
 
-def describe(corpus: Corpus, system: str) -> dict[str, float]:
-    predictions = texts_of(corpus.systems[system])
-    words = count_words(predictions)
-    hashes = hash_texts(predictions)
-    hashes.sort()
-    counts: dict[str, float] = {
-        "empty": len(words) - int(np.count_nonzero(words)),
-        "distinct": 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1])),
-    }
-    if not corpus.has_references:
-        return counts
+class Measures(NamedTuple):
+    """A value a row in each. They hold no text."""
 
+    words: np.ndarray
+    hashes: np.ndarray
+    reference_words: np.ndarray
+    """A row's references count as their mean."""
+    empty_references: np.ndarray
+
+
+def measure(corpus: Corpus, system: str) -> Measures:
+    predictions = texts_of(corpus.systems[system])
     reference_words = count_words(texts_of(corpus.references.flatten()))
-    if empty := len(reference_words) - int(np.count_nonzero(reference_words)):
-        counts = {"empty references": empty, **counts}
-    if len(reference_words) > len(corpus):  # A row's references count as their mean.
+    empty_references = reference_words == 0
+    if len(reference_words) > len(corpus):
         bounds = bounds_of(corpus.references)
         reference_words = np.add.reduceat(reference_words, bounds[:-1]) / np.diff(bounds)
-    counts["length ratio"] = float(words.sum() / max(reference_words.sum(), 1))
+        empty_references = np.add.reduceat(empty_references, bounds[:-1])
+    return Measures(count_words(predictions), hash_texts(predictions), reference_words, empty_references)
+
+
+def summarise(measures: Measures, has_references: bool) -> dict[str, float]:
+    hashes = np.sort(measures.hashes)
+    counts: dict[str, float] = {
+        "empty": len(hashes) - int(np.count_nonzero(measures.words)),
+        "distinct": 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1])),
+    }
+    if not has_references:
+        return counts
+    if np.count_nonzero(measures.empty_references):
+        counts = {"empty references": int(measures.empty_references.sum()), **counts}
+    counts["length ratio"] = float(measures.words.sum() / max(measures.reference_words.sum(), 1))
     return counts
+
+
+def describe(corpus: Corpus, system: str) -> dict[str, float]:
+    return summarise(measure(corpus, system), corpus.has_references)

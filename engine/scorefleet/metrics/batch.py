@@ -41,6 +41,9 @@ class Batch:
     """Where neural metrics keep and run their models."""
     advance: Callable[[float], None] = lambda share: None
     """A slow metric calls this with each share of its work that it finishes. It raises if the run has been stopped."""
+    pooled: "Batch | None" = None
+    """In `select`, a batch of the same texts that outlives this one. Each text there meets many others, over several
+    batches, so a model keeps its encodings of all of them in `pooled.shared`."""
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
@@ -98,7 +101,7 @@ class Batch:
 
     def with_texts(self, texts: pa.LargeStringArray) -> "Batch":
         """The same indices into other texts. Work is shared with this batch only if they are equal."""
-        return self if texts == self.texts else replace(self, texts=texts, _shared={})
+        return self if texts == self.texts else replace(self, texts=texts, pooled=None, _shared={})
 
     @cached_property
     def pair_predictions(self) -> np.ndarray:

@@ -109,7 +109,7 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, metric: Metric, corpus: Corpus) -> "Fit":
-        with plugins.discreetly(metric):
+        with plugins.redacted(metric):
             return cls(dict(metric.fit(corpus)), corpus.references_digest)
 
 

@@ -53,7 +53,7 @@ def checked(metric: object) -> Metric:
 
 
 @contextmanager
-def discreetly(metric: Metric) -> Iterator[None]:
+def redacted(metric: Metric) -> Iterator[None]:
     """Says where its code failed, and not the exception's message, which could quote a text."""
     try:
         yield
@@ -75,7 +75,7 @@ def _place_of(error: Exception) -> str:
 
 
 def statistics_of(metric: Metric, batch: Batch, fitted: Fitted) -> np.ndarray:
-    with discreetly(metric):
+    with redacted(metric):
         statistics = np.asarray(metric.statistics(batch, fitted), np.float64)
     if statistics.ndim not in (1, 2) or len(statistics) != len(batch):
         fix = "Give a number, or a list of numbers, for each row, however many references it has."

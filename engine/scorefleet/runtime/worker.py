@@ -89,7 +89,7 @@ class Worker:
         batch = self._placed(Batch.of_texts(table["text"].chunk(0)), work, advance)
         tables = []
         for metric, _ in work:
-            with plugins.discreetly(metric):
+            with plugins.redacted(metric):
                 tables.append(metric.labels(batch))
         return tables
 

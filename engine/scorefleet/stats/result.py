@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from scorefleet.columns import arrow_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.inputs.describe import describe
 from scorefleet.metrics.base import Metric, Scores, inverse
 from scorefleet.metrics.job import FittedJob, Job, Shown
 from scorefleet.stats import bootstrap
@@ -36,17 +35,19 @@ Record = dict[str, Any]
 class Result(Mapping[Any, float]):
     """Scores by name, or with several systems by system and name. It holds ids and numbers, and no text."""
 
-    def __init__(self, corpus: Corpus, jobs: list[Job], tally: Tally, counts: dict[str, dict[str, int]]) -> None:
-        """`counts` has any further ones for each system's note."""
+    def __init__(
+        self, jobs: list[Job], tally: Tally, counts: dict[str, dict[str, float]], row_numbers: np.ndarray | None = None
+    ) -> None:
+        """`counts` has those of each system's texts."""
         self.jobs = jobs
         self.tally = tally
-        self.systems = list(corpus.systems)
-        self.size = len(corpus)
+        self.systems = list(counts)
+        self.size = tally.size
         """The rows of each system."""
         self.test_set: str | None = None
         """Its name. It is set before any record is asked for."""
-        self._row_numbers = corpus.row_numbers
-        self._text_counts = {system: describe(corpus, system) | counts.get(system, {}) for system in self.systems}
+        self._row_numbers = row_numbers
+        self._text_counts = counts
         self._records: dict[tuple[int, str], list[Record]] = {}
 
     def __getitem__(self, key: str | tuple[str, str]) -> float:
