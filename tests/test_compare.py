@@ -15,7 +15,7 @@ from sacrebleu.significance import PairedTest
 
 import scorefleet
 from fixtures.reports import reports
-from scorefleet.report.comparison import ROUNDS
+from scorefleet.report.resampling import ROUNDS
 from scorefleet.stats import bootstrap
 from scorefleet.stats.significance import could_be_best, p_values
 
@@ -64,8 +64,8 @@ def test_scores_with_other_settings_or_references_are_never_compared(cli, run, t
     assert cli("compare", "two").code == 2
     run()
     scorefleet.score({"other": SYSTEMS[0]}, SYSTEMS[1], "bleu", out=tmp_path / "run")
-    outcome = cli("compare", "run")
-    assert ("other" in outcome.out, "other is left out" in outcome.err) == (False, True)
+    records = cli("compare", "run", "--format", "json").records
+    assert {(r["test_set"], r["baseline"]) for r in records} == {("references", "step-1"), ("default", "other")}
 
 
 def test_one_row_is_no_evidence(cli, tmp_path):

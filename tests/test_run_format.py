@@ -26,7 +26,9 @@ def test_it_opens_and_serves_its_results(cli, tmp_path, monkeypatch, name):
 
     monkeypatch.delattr(Worker, "run")
     line = "score baseline.jsonl tuned.jsonl -r references.jsonl -m bleu -m rouge -m chrf -m ter -o run --format json"
-    assert cli(*line.split()).records == [pytest.approx(record) for record in summary.to_pylist()]
+    assert cli(*line.split()).records == [
+        pytest.approx(record | {"test_set": "references"}) for record in summary.to_pylist()
+    ]
     assert pq.read_table(tmp_path / "run/rows/tuned.parquet").select(["id", "rouge-l"]) == rows.select(
         ["id", "rouge-l"]
     )

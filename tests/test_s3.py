@@ -48,8 +48,10 @@ def test_a_sweep_and_all_that_reads_its_run(cli, bucket):
             file.write("\n".join(texts).encode())
         records = cli("sweep", url("out/step-*"), "-r", url("r.parquet"), "-o", url("run"), "--format", "json").records
         assert before.items() < stored().items()
-        assert len(before := stored()) == 9 * (step + 1)
-    assert records == scorefleet.score({f"step-{n}": texts for n, texts in enumerate(SYSTEMS)}, REFERENCES).records
+        before = stored()
+        assert len(before) == 2 * (step + 1), "a pack of results and one of their lists, for each pass"
+    expected = scorefleet.score({f"step-{n}": texts for n, texts in enumerate(SYSTEMS)}, REFERENCES).records
+    assert records == [record | {"test_set": "r"} for record in expected]
     assert pq.read_table("reports/run/summary.parquet", filesystem=files).to_pylist() == records
     assert len(cli("compare", url("run"), "--by", "site", "--format", "json").records) == 3 * 3 * 5
     assert cli("report", url("run")).out == "s3://reports/run/report.html\n"

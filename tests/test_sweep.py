@@ -16,8 +16,9 @@ from filelock import FileLock
 import scorefleet
 from fixtures.reports import reports
 from scorefleet.inputs.checkpoint_names import run_and_step
+from scorefleet.storage.run_dir import RunDir
 from scorefleet.sweep import passes
-from scorefleet.sweep.finding import Checkpoint, find_checkpoints
+from scorefleet.sweep.finding import find_checkpoints
 from scorefleet.sweep.listing import open_for_writing
 
 REFERENCES, SYSTEMS = reports(40, systems=4)
@@ -87,12 +88,16 @@ def test_finding(tmp_path):
     for link, target in (("a/best", "checkpoint-60"), ("latest", "."), ("wanted.txt", "mine.txt")):
         (tmp_path / link).symlink_to(target)
 
-    def found(pattern, **known):
-        return list(find_checkpoints(f"{tmp_path}/{pattern}", [str(tmp_path / "mine.txt")], known).checkpoints)
+    def found(pattern):
+        return list(
+            find_checkpoints(
+                f"{tmp_path}/{pattern}",
+                [str(tmp_path / "mine.txt")],
+            ).checkpoints
+        )
 
     runs = ["a/checkpoint-60/preds", "a/checkpoint-500/preds", "b/step-2", "b/step-10"]
     assert found("") == [*runs, "final", "final.txt"]
-    assert found("", final=Checkpoint(str(tmp_path / "final.txt"), [])) == [*runs, "final", "final.csv.gz"]
     assert found("**/*.jsonl") == runs[:2]
     assert found("a/checkpoint-*") == [name.removeprefix("a/") for name in runs[:2]]
     assert found("b/*.hyp") == ["step-1.hyp"]
@@ -121,13 +126,21 @@ def test_best_minds_the_direction(cli, out):
     assert cli(*SWEEP, "--best", "bleu").code == 2
 
 
-def test_best_leaves_out_a_deleted_checkpoint_that_had_other_references(cli, out):
-    cli(*SWEEP)
+@pytest.mark.parametrize("fate", ["deleted", "broken"])
+def test_a_checkpoint_that_is_gone_or_broken_keeps_its_scores_and_is_not_best(cli, out, fate):
+    scores = cli(*SWEEP, "--format", "json").out
     (out / "step-1000.txt").unlink()
+    if fate == "broken":
+        write(out / "step-1000.txt", ["one row"])
+    assert cli(*SWEEP, "--format", "json").out == scores
+    best = cli(*SWEEP, "--best", "chrf")
+    assert (best.out, f"are {fate}: step-1000" in best.err) == ("step-200\n", True)
+    compared = cli("compare", "out/run", "--score", "chrf", "--format", "json")
+    assert [(record["rank"], record["could_be_best"]) for record in compared.records] == [(1, True), (2, False)]
+    assert f"are {fate}: step-1000" in compared.err
+    write(out / "step-1000.txt", SYSTEMS[3])
     assert cli(*SWEEP, "--best", "chrf").out == "step-1000\n"
-    write(out / "wanted.txt", REFERENCES[::-1])
-    outcome = cli(*SWEEP, "--best", "chrf")
-    assert (outcome.out, "Not comparable" in outcome.err) == ("step-200\n", True)
+    assert cli("compare", "out/run", "--format", "json").records[1]["rank"] == 1
 
 
 def test_no_checkpoint_is_best_on_different_rows_or_among_none(cli, tmp_path):
@@ -154,13 +167,12 @@ def test_another_folder_replaces_nothing_and_a_moved_one_keeps_its_names(cli, ou
     assert (checked.code, "gone: second/step-200." in checked.err) == (0, True)
 
 
-def test_deleted_checkpoints_with_old_references_are_not_the_baseline(cli, out):
+def test_deleted_checkpoints_with_old_settings_are_not_the_baseline(cli, out):
     cli(*SWEEP)
     (out / "step-200.txt").unlink()
     write(out / "step-2000.txt", SYSTEMS[2])
-    write(out / "wanted.txt", REFERENCES[::-1])
-    cli(*SWEEP)
-    assert systems(cli("compare", "out/run", "--format", "json")) == ["step-1000", "step-2000"]
+    assert "Not comparable" in cli(*SWEEP[:6], "-m", "chrf:beta=1").err
+    assert systems(cli("compare", "out/run", "--score", "chrf", "--format", "json")) == ["step-1000", "step-2000"]
 
 
 def test_damaged_tables_are_written_again(cli, out):
@@ -258,13 +270,14 @@ def large(tmp_path_factory):
 
 
 def stored(run):
-    return {file: file.stat().st_mtime_ns for file in run.glob("store/*/*.arrow")}
+    """Each record's key and generation. A shard that is scored again has a second record."""
+    return sorted(place[:2] for index in RunDir(run).store.list_packs().values() for place in index.tolist())
 
 
 def finishes_alike(line, run, whole):
     before = stored(run)
     subprocess.run([*line, "-o", run], check=True, capture_output=True)
-    assert before.items() <= stored(run).items(), "no finished shard is scored again"
+    assert stored(run) == stored(whole), "no finished shard is scored again"
     for name in ("summary", "rows/step-0", "rows/step-2", "buckets/step-1"):
         assert pq.read_table(run / f"{name}.parquet") == pq.read_table(whole / f"{name}.parquet")
     return len(before)
@@ -282,7 +295,7 @@ def test_a_sweep_that_is_killed_at_any_moment_finishes_with_the_same_scores(larg
     assert max(kept) > 0
 
 
-@pytest.mark.parametrize("limit", [100, 600_000, 1_500_000])
+@pytest.mark.parametrize("limit", [50, 600_000, 1_000_000])
 def test_a_write_that_fails_for_want_of_room_loses_nothing(large, tmp_path, limit):
     """A limit on file size fails a write part way, as a full disk does: of the manifest, of a shard, of the rows."""
     line, _, whole = large

@@ -6,10 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_MOST_LINKS = 40
+
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
-    """Gives a path to write to, and then moves that file to `path`."""
+    """Gives a path to write to, and then moves that file to `path`. A link, a device or a pipe is written through."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        yield path
+        return
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
@@ -20,6 +26,16 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def link_chain(path: Path) -> Iterator[Path]:
+    """The path, and each that it leads to as a link. Links among their folders are resolved."""
+    for _ in range(_MOST_LINKS):
+        path = Path(os.path.realpath(path.parent), path.name)
+        yield path
+        if not os.path.islink(path):  # noqa: PTH114 (It never raises.)
+            return
+        path = path.parent / path.readlink()
 
 
 def cache_folder() -> Path:

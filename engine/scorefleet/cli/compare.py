@@ -15,10 +15,12 @@ def compare(
     scores: Annotated[list[str] | None, typer.Option("--score", help="Repeatable. By default, the main ones.")] = None,
     group: p.GroupOption = None,
     by: p.ByOption = None,
+    test_set: p.ChosenTestSetOption = None,
     form: Annotated[p.Format, typer.Option("--format")] = p.Format.table,
 ) -> None:
     """Test each system against a baseline, and say which cannot be told from the best."""
     from scorefleet.report import comparison
     from scorefleet.storage.run_dir import RunDir
 
-    output.write(render_comparison(comparison.compare(RunDir(run_dir), baseline, scores or (), group, by), form))
+    question = comparison.Question(baseline, scores or (), group, by, test_set)
+    output.write(render_comparison(comparison.compare(RunDir(run_dir), question), form))

@@ -15,15 +15,19 @@ _PATTERNS = [
 ]
 # What changes from one checkpoint of a run to the next, besides the step: its epoch, and a loss or a score.
 _CHANGING = rf"{_EPOCH}[\d.]*\d|(?:loss|acc|bleu|rouge|cider|score|f1|val)[a-z_]*[-_=]?[\d.]*\d"
+# Numbers that tell runs apart.
+_NO_STEP = r"(?<![a-z])(?:seed|fold)[-_=. ]?\d+"
 
 
 def run_and_step(system: str) -> tuple[str, float | None]:
     """`lr3/step-500` is step 500 of the run `lr3/step-`."""
+    masked = re.sub(_NO_STEP, lambda found: "#" * len(found[0]), system, flags=re.IGNORECASE)
     for pattern in _PATTERNS:
-        if found := list(re.finditer(pattern, system, re.IGNORECASE | re.ASCII)):
+        found = list(re.finditer(pattern, masked, re.IGNORECASE | re.ASCII))
+        if found:
             last = found[-1]
-            sides = system[: last.start("number")], system[last.end() :]
-            run = "".join(re.sub(_CHANGING, "", side, flags=re.IGNORECASE) for side in sides)
+            rest = system[: last.start("number")], system[last.end() :]
+            run = "".join(re.sub(_CHANGING, "", part, flags=re.IGNORECASE) for part in rest)
             return run, float(last["number"]) * (1000 if last["thousands"] else 1)
     return system, None
 

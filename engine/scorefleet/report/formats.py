@@ -3,15 +3,22 @@
 import csv
 import io
 import json
+import math
 import re
 from typing import Any
 
 Grid = list[list[str]]
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}"}
-_LATEX |= (
-    {">": r"\textgreater{}", "|": r"\textbar{}"} | {c: "\\" + c for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
-)
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    **{character: "\\" + character for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},
+}
 
 
 def printable(text: str) -> str:
@@ -63,28 +70,47 @@ def to_table(grid: Grid, labels: int = 1) -> str:
     return "".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() + "\n" for row in rows)
 
 
-def number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.4f}"
+_RECORD_FORMATS = {"json": to_json, "csv": to_csv}
+_GRID_FORMATS = {"table": to_table, "markdown": to_markdown, "latex": to_latex}
+
+
+def number(value: float | None, sign: str = "") -> str:
+    """`sign` is "+" to show that of a positive number too."""
+    return "n/a" if value is None or math.isnan(value) else f"{value:{sign}.4f}"
+
+
+def interval(low: float | None, high: float | None, sign: str = "") -> str:
+    return f"{number(low, sign)} to {number(high, sign)}"
 
 
 def render_scores(records: list[dict[str, Any]], headlines: list[str], form: str) -> str:
-    if form in ("json", "csv"):
-        return to_json(records) if form == "json" else to_csv(records)
+    if form in _RECORD_FORMATS:
+        return _RECORD_FORMATS[form](records)
     shown = [record for record in records if record["score"] in headlines]
+    fields = [*_test_set_field(shown), "system"]
     if form == "table":
-        grid = [["system", "score", "value", "95% interval"]]
-        grid += [
-            [r["system"], r["score"], number(r["value"]), f"{number(r['low'])} to {number(r['high'])}"] for r in shown
-        ]
-        return to_table(grid, labels=2)
+        fields.append("score")
+        grid = [[*_headings(fields), "value", "95% interval"]]
+        for record in shown:
+            names = [record[field] for field in fields]
+            grid.append([*names, number(record["value"]), interval(record["low"], record["high"])])
+        return to_table(grid, len(fields))
     # For a paper: a row a system, and a column a score.
-    values = {(record["system"], record["score"]): number(record["value"]) for record in shown}
-    systems = dict.fromkeys(record["system"] for record in shown)
-    grid = [
-        ["system", *headlines],
-        *([system, *(values.get((system, h), "") for h in headlines)] for system in systems),
-    ]
-    return to_markdown(grid) if form == "markdown" else to_latex(grid)
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for record in shown:
+        rows.setdefault(tuple(record[field] for field in fields), {})[record["score"]] = number(record["value"])
+    grid = [[*_headings(fields), *headlines]]
+    grid += [[*names, *(values.get(label, "") for label in headlines)] for names, values in rows.items()]
+    return _GRID_FORMATS[form](grid, len(fields))
+
+
+def _test_set_field(records: list[dict[str, Any]]) -> list[str]:
+    """It gets a column only where there are several."""
+    return ["test_set"] if len({record["test_set"] for record in records}) > 1 else []
+
+
+def _headings(fields: list[str]) -> list[str]:
+    return [field.replace("_", " ") for field in fields]
 
 
 def count(value: float) -> str:
@@ -96,14 +122,22 @@ def counts_line(system: str, rows: int, counts: dict[str, float]) -> str:
 
 
 def comparison_cells(record: dict[str, Any]) -> dict[str, str]:
-    is_baseline, p = record["system"] == record["baseline"], record["p_value"]
-    return {
+    cells = {
         "value": number(record["value"]),
-        "difference": "baseline" if is_baseline else f"{record['difference']:+.4f}",
-        "95% interval": "" if is_baseline else f"{record['difference_low']:+.4f} to {record['difference_high']:+.4f}",
-        "p": "" if is_baseline else number(p),
-        "standing": "best" if record["rank"] == 1 else "could be best" if record["could_be_best"] else "",
+        "difference": number(record["difference"], "+"),
+        "95% interval": interval(record["difference_low"], record["difference_high"], "+"),
+        "p": number(record["p_value"]),
+        "standing": _standing(record),
     }
+    if record["system"] == record["baseline"]:
+        cells |= {"difference": "baseline", "95% interval": "", "p": ""}
+    return cells
+
+
+def _standing(record: dict[str, Any]) -> str:
+    if record["rank"] == 1:
+        return "best"
+    return "could be best" if record["could_be_best"] else ""
 
 
 def slice_name(value: str | None) -> str:
@@ -111,11 +145,11 @@ def slice_name(value: str | None) -> str:
 
 
 def render_comparison(records: list[dict[str, Any]], form: str) -> str:
-    if form in ("json", "csv"):
-        return to_json(records) if form == "json" else to_csv(records)
-    sliced = "slice" in records[0]
-    grid = [[*["slice"] * sliced, "score", "system", *comparison_cells(records[0])]]
+    if form in _RECORD_FORMATS:
+        return _RECORD_FORMATS[form](records)
+    fields = [*_test_set_field(records), *(field for field in ("slice", "score", "system") if field in records[0])]
+    grid = [[*_headings(fields), *comparison_cells(records[0])]]
     for record in records:
-        names = [*[slice_name(record.get("slice"))] * sliced, record["score"], record["system"]]
+        names = [slice_name(record[field]) if field == "slice" else record[field] for field in fields]
         grid.append([*names, *comparison_cells(record).values()])
-    return {"table": to_table, "markdown": to_markdown, "latex": to_latex}[form](grid, 2 + sliced)
+    return _GRID_FORMATS[form](grid, len(fields))

@@ -3,32 +3,84 @@
 import numpy as np
 
 LEVEL = 0.05
-
-
-def _standardised(differences: np.ndarray, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The differences, and their centred resamples, in units of their spread. Rounding errors count as no spread."""
-    centred = drawn - differences[:, None]
-    spread = np.maximum(np.sqrt(np.mean(centred**2, axis=1)), 1e-9)
-    return differences / spread, centred / spread[:, None]
+_LEAST_SPREAD = 1e-9  # Rounding errors count as no spread.
+_TIE = 1e-4  # Scores of few rows are discrete, and a tie must not hang on a rounding error.
+_RIVALS_AT_ONCE = 16
 
 
 def p_values(values: np.ndarray, drawn: np.ndarray, baseline: int) -> np.ndarray:
     """Two-sided, for each system against the baseline, corrected for their number by the largest statistic (max-T)."""
-    observed, null = _standardised(values - values[baseline], drawn - drawn[baseline])
-    largest = np.abs(null).max(axis=0)
-    # Scores of few rows are discrete, and a tie must not hang on a rounding error.
-    reached = np.count_nonzero(largest >= np.abs(observed)[:, None] - 1e-4, axis=1)
+    differences = values - values[baseline]
+    observed = np.empty(len(values))
+    largest = np.zeros(drawn.shape[1])
+    for system, difference in enumerate(differences):
+        centred = drawn[system] - drawn[baseline] - difference
+        spread = max(np.sqrt(np.mean(centred**2)), _LEAST_SPREAD)
+        observed[system] = abs(difference) / spread
+        np.fmax(largest, np.abs(centred) / spread, out=largest)
+    reached = len(largest) - np.searchsorted(np.sort(largest), observed - _TIE)
     return (reached + 1) / (len(largest) + 1)
 
 
-def could_be_best(values: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-    """The systems that no other beats significantly, where higher is better.
+def could_be_best(values: np.ndarray, drawn: np.ndarray, sign: int = 1) -> np.ndarray:
+    """The systems that no other beats significantly. Higher is better, or lower if `sign` is -1.
 
     Each is tested against all the others at once (Hsu's comparisons with the best), and not against the leader alone,
     whose lead is partly the luck that made it the leader.
     """
-    kept = np.empty(len(values), np.bool_)
-    for system in range(len(values)):
-        observed, null = _standardised(values - values[system], drawn - drawn[system])
-        kept[system] = observed.max() <= np.quantile(null.max(axis=0), 1 - LEVEL) + 1e-4
-    return kept
+    centred = drawn - values[:, None]
+    centred *= sign
+    test = _AgainstAll(sign * values, centred)
+    return np.array([test.keeps(system) for system in range(len(values))])
+
+
+class _AgainstAll:
+    """A system's statistic is the largest lead that another has over it, in units of that pair's spread.
+
+    It is kept if chance gives as large a lead in over LEVEL of the resamples. To try every pair in every resample
+    would take minutes for thousands of systems, so bounds settle most of them. The answer is the same.
+    """
+
+    def __init__(self, values: np.ndarray, centred: np.ndarray) -> None:
+        resamples = centred.shape[1]
+        centred -= centred.mean(axis=0)  # The luck that all share changes no lead, and would loosen the bounds.
+        self._values = values
+        self._centred = centred
+        self._allowed = int(LEVEL * resamples)
+        self._products = centred @ centred.T / resamples
+        self._highest = centred.max(axis=1)
+        self._leading = centred.max(axis=0)
+        self._leaders = np.empty(resamples, np.int64)
+        for system, own in enumerate(centred):
+            self._leaders[own == self._leading] = system
+
+    def keeps(self, system: int) -> bool:
+        squares = self._products.diagonal()
+        variances = squares + squares[system] - 2 * self._products[system]
+        spreads = np.sqrt(np.maximum(variances, _LEAST_SPREAD**2))
+        statistic = np.max((self._values - self._values[system]) / spreads) - _TIE
+        if statistic <= 0:
+            return True
+        own = self._centred[system]
+        needed = statistic * spreads  # The lead by which each rival would reach the statistic.
+        needed[system] = np.inf
+        # A resample's leader is the likeliest to reach it.
+        reached = self._leading - own >= needed[self._leaders]
+        tried = np.zeros(len(needed), np.bool_)
+        # Few rivals can reach it, unless the system is at its unluckiest. Those resamples are first taken as lost.
+        for unluckiest in (self._allowed // 2, 0):
+            if np.count_nonzero(reached) > self._allowed:
+                return True
+            floor = np.partition(own, unluckiest)[unluckiest]
+            rivals = np.flatnonzero((self._highest - floor >= needed) & ~tried)
+            tried[rivals] = True
+            for start in range(0, len(rivals), _RIVALS_AT_ONCE):
+                some = rivals[start : start + _RIVALS_AT_ONCE]
+                margins = self._centred[some]
+                margins -= needed[some, None]
+                reached |= margins.max(axis=0) >= own
+                if np.count_nonzero(reached) > self._allowed:
+                    return True
+            if np.count_nonzero(reached | (own < floor)) <= self._allowed:
+                break
+        return False

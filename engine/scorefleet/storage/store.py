@@ -1,22 +1,26 @@
-"""Results addressed by content: one file is one system's statistics for one metric on one shard."""
+"""Results addressed by content: each is one system's statistics for one metric on one shard."""
 
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import matrix_column, matrix_of
 from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Needs
+from scorefleet.storage import codec, format_1, packs, sessions
 from scorefleet.storage.folder import Folder
+from scorefleet.storage.pack_reader import PackReader
+from scorefleet.storage.pack_writers import Appender, Records, Uploader
 
 # Both sizes are part of the run directory's format: other boundaries would miss every stored result.
 # A neural shard is small because it is what an interruption costs, and on a CPU that is minutes.
-LEXICAL_SHARD_ROWS, NEURAL_SHARD_ROWS = 8192, 256
-_UPLOADS = 16
+LEXICAL_SHARD_ROWS = 8192
+NEURAL_SHARD_ROWS = 256
+_MOST_SMALL_PACKS = 64
+_FILES_AT_ONCE = 256
+_KEY_DIGITS = 32
 
 
 def shard_rows(needs: Needs) -> int:
@@ -36,61 +40,152 @@ class Keys:
         self._digests: dict[tuple[int, range], str] = {}
 
     def of(self, job: str, reads_sources: bool, system: str, shard: range) -> str:
-        columns = [self._corpus.references, self._corpus.systems[system], *[self._corpus.sources] * reads_sources]
+        columns = [self._corpus.references, self._corpus.systems[system]]
+        if reads_sources:
+            columns.append(self._corpus.sources)
         return digest(job, *(self._digest(column, shard) for column in columns))
 
     def _digest(self, column: pa.Array, shard: range) -> str:
-        if (key := (id(column), shard)) not in self._digests:
+        key = id(column), shard
+        if key not in self._digests:
             self._digests[key] = digest(column[shard.start : shard.stop])
         return self._digests[key]
 
 
-def _name(key: str) -> str:
-    return f"store/{key[:2]}/{key[2:]}.arrow"
-
-
 class Store:
+    """Its records are statistics, and lists of the keys that a score is made from."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._listed: set[str] | None = None
-        self._uploads: deque[Future[None]] = deque()
+        self._session = sessions.Session(folder)
+        self._reader = PackReader(folder)
+        self._writer = (Appender if folder.local else Uploader)(folder, self._session.new_pack_name)
+        self._uncommitted: Records = []
+        self._unlisted: dict[str, int] = {}
+        """The generations of the keys that were put since the packs were listed."""
+        self._is_listed = False
+        self.unpacked: set[str] = set()
+        """The keys of format 1's files."""
 
     def refresh(self) -> None:
-        """On an object store, one listing is quicker than a request for each result that is not there."""
-        self._listed = None if self._folder.local else set(self._folder.files("store"))
+        """Called before scoring. Until `finish`, `prune` keeps what is put."""
+        self._session.begin()
+        self.list_packs()
 
     def get(self, key: str) -> np.ndarray | None:
         """None if the result is missing or damaged. Either way it is worked out again."""
-        if (self._listed is not None and _name(key) not in self._listed) or not (data := self._folder.read(_name(key))):
-            return None
-        # The hash is of the whole stream, and is checked before Arrow reads a byte of it.
-        stream, written = data[:-32], data[-32:].to_pybytes()
-        if data.size <= 32 or digest(key, np.frombuffer(stream, np.uint8)).encode() != written:
-            return None
-        return matrix_of(pa.ipc.open_stream(stream).read_all()["statistics"])
+        body = self._read(key)
+        if body is None and key in self.unpacked:
+            statistics = format_1.read_result(self._folder, key)
+            if statistics is not None:
+                return statistics
+            self.list_packs()  # Another command may have just packed it.
+            body = self._read(key)
+        return None if body is None else codec.decode(body)
+
+    def has(self, key: str) -> bool:
+        """As of the last listing."""
+        return self._generation(key) > 0
 
     def put(self, key: str, statistics: np.ndarray) -> None:
-        if self._folder.local:
-            return self._write(key, statistics)
-        self.flush(keep=4 * _UPLOADS)
-        return self._uploads.append(self._uploaders.submit(self._write, key, statistics))
+        """It replaces any earlier result of this key."""
+        self._add(key, codec.encode(statistics))
+
+    def get_keys(self, key: str) -> list[str] | None:
+        body = self._read(key)
+        if body is None:
+            return None
+        digits = body.hex()
+        return [digits[start : start + _KEY_DIGITS] for start in range(0, len(digits), _KEY_DIGITS)]
+
+    def put_keys(self, keys: Iterable[str]) -> str:
+        """Returns the key of the list."""
+        digits = "".join(keys)
+        key = digest("keys", digits)
+        if key not in self._unlisted and self._read(key) is None:
+            self._add(key, bytes.fromhex(digits))
+        return key
 
     def commit(self) -> None:
         """Called after each task. What has been put must survive a kill, without the driver waiting for a network."""
+        records = self._uncommitted
+        self._uncommitted = []
+        if records:
+            self._writer.commit(records)
 
-    def flush(self, keep: int = 0) -> None:
-        while len(self._uploads) > keep:
-            self._uploads.popleft().result()
+    def flush(self) -> None:
+        self.commit()
+        self._writer.close()
 
-    @cached_property
-    def _uploaders(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(_UPLOADS)
+    def finish(self) -> None:
+        """Called under the run's lock, once the manifest has the scores. Many small packs are joined."""
+        self._session.end()
+        small = [name for name, size in self._reader.sizes.items() if size < packs.FULL_BYTES // 4]
+        if len(small) > _MOST_SMALL_PACKS:
+            running, stopped = sessions.unfinished(self._folder)
+            self.repack([name for name in small if sessions.session_of(name) not in running])
+            self._folder.delete(*map(sessions.marker_of, stopped))
 
-    def _write(self, key: str, statistics: np.ndarray) -> None:
-        table, sink = pa.table({"statistics": matrix_column(statistics)}), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        # The hash catches what a power cut leaves behind, so no shard waits for the disk.
-        with self._folder.writing(_name(key), durable=False) as file:
-            file.write(stream := sink.getvalue())
-            file.write(digest(key, np.frombuffer(stream, np.uint8)).encode())
+    def list_packs(self) -> dict[str, np.ndarray]:
+        """Looks at what there is now, and returns each pack's index."""
+        self.flush()
+        tried = None
+        while True:
+            files = self._folder.files("store")
+            sizes = {name: info.size for name, info in files.items() if name.endswith(packs.SUFFIX)}
+            try:
+                self._reader.load(sizes)
+                break
+            except FileNotFoundError:  # A pack goes only once a newer one has its records.
+                if sizes == tried:
+                    raise
+                tried = sizes
+        self.unpacked = set(filter(None, map(format_1.key_of, files)))
+        self._unlisted.clear()
+        self._is_listed = True
+        return self._reader.indexes
+
+    def repack(self, names: Collection[str], wanted: Collection[bytes] | None = None) -> None:
+        """Puts new packs in place of these, with the wanted records or else all."""
+        copied: dict[bytes, int] = {}
+        for name in names:
+            data = self._folder.read(name)
+            for _, record in packs.scan(data.to_pybytes() if data else b""):
+                if record.generation > copied.get(record.key, 0) and (wanted is None or record.key in wanted):
+                    copied[record.key] = record.generation
+                    self._uncommitted.append(record)
+            self.commit()
+        self.flush()
+        self._folder.delete(*names)
+
+    def pack_format_1(self) -> None:
+        """Copies its files' results into packs."""
+        keys = sorted(key for key in self.unpacked if self._reader.read(bytes.fromhex(key)) is None)
+        for start in range(0, len(keys), _FILES_AT_ONCE):
+            some = keys[start : start + _FILES_AT_ONCE]
+            results = self._folder.map(lambda key: format_1.read_result(self._folder, key), some)
+            for key, statistics in zip(some, results, strict=True):
+                if statistics is not None:
+                    self.put(key, statistics)
+            self.commit()
+
+    def _generation(self, key: str) -> int:
+        if not self._is_listed:
+            self.list_packs()
+        return self._unlisted.get(key) or self._reader.generation(bytes.fromhex(key))
+
+    def _add(self, key: str, body: bytes) -> None:
+        generation = self._generation(key) + 1
+        self._uncommitted.append(packs.Record(bytes.fromhex(key), generation, body))
+        self._unlisted[key] = generation
+
+    def _read(self, key: str) -> bytes | None:
+        if not self._is_listed or key in self._unlisted:
+            self.list_packs()
+        while True:
+            with suppress(FileNotFoundError):
+                return self._reader.read(bytes.fromhex(key))
+            listed = self._reader.sizes
+            self.list_packs()
+            if self._reader.sizes == listed:
+                return None

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from typing import NamedTuple
 from pyarrow import fs
 
 from scorefleet.errors import InputError
-from scorefleet.inputs.checkpoint_names import order
+from scorefleet.files import link_chain
+from scorefleet.inputs.checkpoint_names import order, run_and_step
 from scorefleet.inputs.paths import address_of, is_data_file, parse_name
 from scorefleet.storage.folder import Folder
 from scorefleet.sweep.listing import State, is_hidden, list_files
@@ -25,6 +25,8 @@ _NOT_PREDICTIONS = re.compile(
     re.IGNORECASE,
 )
 _PART = re.compile(r"part[-_.]?\d+.*")
+_NOT_UTF_8 = re.compile("[\ud800-\udfff]")  # Arrow cannot open such a name.
+_TRACKER_FOLDER = "wandb"
 
 
 class Checkpoint(NamedTuple):
@@ -36,7 +38,9 @@ class Found(NamedTuple):
     checkpoints: dict[str, Checkpoint]
     """By name, in the order of their steps."""
     passed_over: list[str]
-    """Files of a readable kind that were taken for something else."""
+    """Files of a readable kind that were taken for something else, and links to nothing."""
+    unreadable: list[str]
+    """Folders that may hold checkpoints."""
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:
@@ -52,51 +56,94 @@ def _real(location: str) -> str:
     return (address.partition("?")[0] if "://" in address else os.path.realpath(address)).rstrip("/") + "/"
 
 
-def find_checkpoints(pattern: str, excluded: list[str], known: Mapping[str, Checkpoint]) -> Found:
-    """`known` has the address and the state of the file that each name has been given to."""
-    path, mark, query = pattern.partition("?") if re.match(r"\w+://.*\?\w+=", pattern) else (pattern, "", "")
-    parts = path.rstrip("/").split("/")
-    fixed = next((n for n, part in enumerate(parts) if glob.has_magic(part) and not Path(path).is_dir()), len(parts))
-    base, wanted = "/".join(parts[:fixed]) or ("/" if path.startswith("/") else "."), parts[fixed:]
-    folder, others = Folder(base + mark + query), tuple(map(_real, excluded))
+def find_checkpoints(pattern: str, excluded: list[str]) -> Found:
+    base, wanted, query = _split(pattern)
+    folder = Folder(base + query)
+    others = tuple(map(_real, excluded))
     if folder.filesystem.get_file_info(folder.root or "/").type != fs.FileType.Directory:
         raise InputError(f"{folder} is not a folder. Give the folder of the checkpoints, or a quoted glob.")
     if _real(base).startswith(others):
         raise InputError(f"{folder} is the run directory, or is in it. Give -o a folder of its own.")
-    files, groups, passed_over = list_files(folder), defaultdict(list), []
-    runs = tuple(
-        name.removesuffix(".lock")
-        for name in files
-        if name.replace(".lock", "manifest.json") in files and name.endswith("/.lock")
-    )
-    for name, state in files.items():
-        file = PurePosixPath(name)
-        whole = next((str(p) for p in file.parents[:-1] if is_data_file(p) or _PART.fullmatch(file.name)), name)
-        named = bool(wanted) and _matches(whole.split("/"), wanted)
-        if not (named or (is_data_file(name) and _matches(name.split("/"), [*wanted, "**"]))):
+
+    def is_seen(part: str) -> bool:
+        """As in a shell, a glob takes a hidden name only where it spells its start."""
+        return not is_hidden(part) or any(each[:1] == part[:1] and fnmatchcase(part, each) for each in wanted)
+
+    files, unreadable, dangling = list_files(folder, is_seen)
+    runs = _run_directories(files)
+    states = defaultdict(list)
+    chosen = {}
+    passed_over = []
+    for name in [*files, *dangling]:
+        parts = name.split("/")
+        if not all(map(is_seen, parts)) or name.startswith(runs):
             continue
-        if is_hidden(name) or name.startswith(runs) or _real(f"{base}/{name}").startswith(others):
+        whole = _whole(name)
+        if name in files:
+            states[whole].append(files[name])
+        is_named = bool(wanted) and _matches(whole.split("/"), wanted)
+        is_inside = is_data_file(name) and _matches(parts, [*wanted, "**"])
+        if not (is_named or is_inside) or _real(f"{base}/{name}").startswith(others):
             continue
-        if re.search("[\ud800-\udfff]", name) or (not named and _NOT_PREDICTIONS.fullmatch(file.name)):
-            passed_over.append(name)  # The first is a name that is not UTF-8, which Arrow cannot open.
+        is_trackers = _TRACKER_FOLDER in parts and _TRACKER_FOLDER not in wanted
+        is_doubtful = not is_named and (is_trackers or _NOT_PREDICTIONS.fullmatch(parts[-1]))
+        if is_doubtful or name not in files or _NOT_UTF_8.search(name):
+            passed_over.append(name)
         else:
-            groups[whole].append(state)
-    found = _named({whole: Checkpoint(f"{base}/{whole}{mark}{query}", state) for whole, state in groups.items()}, known)
-    return Found({name: found[name] for name in sorted(found, key=order)}, passed_over)
+            chosen[whole] = Checkpoint(f"{base}/{whole}{query}", states[whole])
+    if folder.local:
+        chosen = {whole: chosen[whole] for whole in _without_aliases(folder.local, list(chosen))}
+    found: dict[str, Checkpoint] = {}
+    for whole, checkpoint in chosen.items():
+        stem = parse_name(whole).stem
+        is_taken = stem in found or (stem != whole and stem in chosen)  # By a file that differs in its suffix alone.
+        found[whole if is_taken else stem] = checkpoint
+    unreadable = [name for name in unreadable if _may_hold(name, wanted) and not name.startswith(runs)]
+    return Found({name: found[name] for name in sorted(found, key=order)}, passed_over, unreadable)
 
 
-def _named(files: dict[str, Checkpoint], known: Mapping[str, Checkpoint]) -> dict[str, Checkpoint]:
-    """A file keeps the name that it has. A new one never takes another's name, unless it is that file, moved."""
-    holders = {checkpoint.location: name for name, checkpoint in known.items()}
-    named = {holders[address]: file for file in files.values() if (address := address_of(file.location)) in holders}
-    for whole, file in files.items():
-        if address_of(file.location) in holders:
-            continue
-        name, outer = parse_name(whole).stem, list(PurePosixPath(address_of(file.location).partition("?")[0]).parts)
-        del outer[-len(PurePosixPath(whole).parts) :]
-        if name in named:  # Two files that differ in their suffix alone.
-            name = whole
-        while name in named or (name in known and [s[:2] for s in known[name].state] != [s[:2] for s in file.state]):
-            name = f"{outer.pop() if len(outer) > 1 else 'other'}/{name}"
-        named[name] = file
-    return named
+def _split(pattern: str) -> tuple[str, list[str], str]:
+    """The folder to look in, the parts of the glob below it, and a URL's query."""
+    path = pattern.partition("?")[0] if re.match(r"\w+://.*\?\w+=", pattern) else pattern
+    parts = path.rstrip("/").split("/")
+    fixed = len(parts)
+    if not Path(path).is_dir():
+        fixed = next((place for place, part in enumerate(parts) if glob.has_magic(part)), fixed)
+    top = "/" if path.startswith("/") else "."
+    return "/".join(parts[:fixed]) or top, parts[fixed:], pattern.removeprefix(path)
+
+
+def _run_directories(files: dict[str, list[int]]) -> tuple[str, ...]:
+    folders = (name.removesuffix(".lock") for name in files if name.endswith("/.lock"))
+    return tuple(folder for folder in folders if f"{folder}manifest.json" in files)
+
+
+def _whole(name: str) -> str:
+    """The checkpoint that a file is, or is a part of."""
+    file = PurePosixPath(name)
+    is_part = _PART.fullmatch(file.name)
+    return next((str(folder) for folder in file.parents[:-1] if is_part or is_data_file(folder)), name)
+
+
+def _may_hold(folder: str, wanted: list[str]) -> bool:
+    parts = folder.split("/")
+    if parts[-1] == "lost+found":
+        return False
+    starts = (wanted[:length] for length in range(1, len(wanted)))
+    return folder == "." or _matches(parts, [*wanted, "**"]) or any(_matches(parts, start) for start in starts)
+
+
+def _without_aliases(root: Path, names: list[str]) -> list[str]:
+    """A link to another checkpoint, such as `best`, is no second one. A link to anything else is a checkpoint."""
+    chains = {name: list(link_chain(root / name)) for name in names}
+    real_root = root.resolve()
+
+    def is_through_link(name: str) -> bool:
+        return chains[name][0] != real_root / name
+
+    holders: dict[Path, str] = {}
+    for name in sorted(names, key=lambda name: (is_through_link(name), run_and_step(name)[1] is None)):
+        holders.setdefault(chains[name][0], name)
+    return [
+        name for name, (own, *targets) in chains.items() if holders[own] == name and not any(map(holders.get, targets))
+    ]

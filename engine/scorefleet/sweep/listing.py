@@ -2,54 +2,93 @@
 
 import glob
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from scorefleet.storage.folder import Folder
 
+_SCRATCH = ("_temporary", "_SUCCESS")
+
+
+class FileState(NamedTuple):
+    """A manifest holds it as a list. An object store gives only the first two."""
+
+    size: int
+    modified_ns: int
+    changed_ns: int = 0
+    inode: int = 0
+
+
 State = list[list[int]]
-"""For each file: its size, its modification time in ns, and on a local disk its change time and its inode."""
+"""The fields of a FileState for each file of a checkpoint."""
+
+
+class Listing(NamedTuple):
+    """All by path in the folder."""
+
+    files: dict[str, list[int]]
+    unreadable: list[str]
+    """Folders."""
+    dangling: list[str]
+    """Links to nothing."""
 
 
 def _status(path: Path) -> list[int]:
     status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+    return list(FileState(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
-def list_files(folder: Folder) -> dict[str, list[int]]:
-    """By path in the folder. A link to what is in the folder anyway, such as `best`, is not a second file."""
+def list_files(folder: Folder, enters: Callable[[str], bool] = lambda name: not is_hidden(name)) -> Listing:
+    """`enters` says whether to look in a folder of some name. Links are followed, unless they lead back up."""
     if not folder.local:
-        return {name: [info.size, info.mtime_ns] for name, info in sorted(folder.files().items())}
-    root, found, linked = folder.local.resolve(), {}, set()
+        return Listing({name: [info.size, info.mtime_ns] for name, info in sorted(folder.files().items())}, [], [])
+    listing = Listing({}, [], [])
 
-    def is_new(path: Path) -> bool:
-        if not path.is_symlink():
-            return True
-        target = Path(os.path.realpath(path))
-        new = not (target.is_relative_to(root) or root.is_relative_to(target) or target in linked)
-        linked.add(target)
-        return new
+    def walk(path: Path, prefix: str, above: tuple[Path, ...]) -> None:
+        real = Path(os.path.realpath(path))
+        if any(outer.is_relative_to(real) for outer in above):
+            return
+        try:
+            for child in sorted(path.iterdir()):
+                if not os.path.isdir(child):  # noqa: PTH112 (It never raises.)
+                    add(child, prefix + child.name)
+                elif enters(child.name):
+                    walk(child, f"{prefix}{child.name}/", (*above, real))
+        except FileNotFoundError:  # A trainer may delete a folder or a file at any moment.
+            pass
+        except OSError:
+            listing.unreadable.append(prefix.rstrip("/") or ".")
 
-    for parent, folders, files in os.walk(root, followlinks=True):
-        folders[:] = [name for name in sorted(folders) if not name.startswith(".") and is_new(Path(parent, name))]
-        for path in filter(is_new, (Path(parent, name) for name in sorted(files))):
-            with suppress(OSError):  # A trainer may delete a file at any moment.
-                found[path.relative_to(root).as_posix()] = _status(path)
-    return dict(sorted(found.items()))
+    def add(path: Path, name: str) -> None:
+        try:
+            listing.files[name] = _status(path)
+        except OSError:
+            if path.is_symlink():
+                listing.dangling.append(name)
+
+    walk(folder.local, "", ())
+    return listing._replace(files=dict(sorted(listing.files.items())))
 
 
-def state_of(location: str) -> State | None:
-    """That of a file, or of all the files in a folder."""
+def state_of(location: str, without: Path | None = None) -> State | None:
+    """That of a file, or of all the files in a folder, less any in the local folder `without`."""
     place = Folder(location)
     with suppress(OSError):
-        if not (info := place.filesystem.get_file_info(place.root)).is_file:
-            return [state for name, state in list_files(place).items() if not is_hidden(name)] or None
-        return [_status(place.local) if place.local else [info.size, info.mtime_ns]]
+        info = place.filesystem.get_file_info(place.root)
+        if info.is_file:
+            return [_status(place.local) if place.local else [info.size, info.mtime_ns]]
+        files = {name: state for name, state in list_files(place).files.items() if not is_hidden(name)}
+        if without and place.local:
+            inside = os.path.relpath(without.resolve(), place.local.resolve()) + "/"
+            files = {name: state for name, state in files.items() if not name.startswith(inside)}
+        return list(files.values()) or None
     return None
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith(".") or part in ("_temporary", "_SUCCESS", "wandb") for part in name.split("/"))
+    return any(part.startswith(".") or part in _SCRATCH for part in name.split("/"))
 
 
 def open_for_writing() -> set[str]:

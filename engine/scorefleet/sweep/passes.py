@@ -1,149 +1,216 @@
 """One pass of a sweep: score what is new or changed, and mark what cannot be read."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from scorefleet import __version__
 from scorefleet.api import Scorer
 from scorefleet.errors import InputError
-from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import References, add_systems, load_references
-from scorefleet.inputs.options import Location, ReadOptions
+from scorefleet.inputs.options import Location
 from scorefleet.inputs.paths import address_of
 from scorefleet.metrics.base import Needs
 from scorefleet.report.formats import counts_line, printable
+from scorefleet.report.ranking import best_system, no_candidates, other_rows
 from scorefleet.storage.annotations import KeptAnnotations
-from scorefleet.storage.manifest import Manifest, references_digest
+from scorefleet.storage.folder import is_gone
+from scorefleet.storage.manifest import Broken, Manifest, Swept, SystemEntry, TestSet, references_digest
+from scorefleet.storage.naming import checked_name
 from scorefleet.storage.run_dir import RunDir
 from scorefleet.sweep.finding import Checkpoint, find_checkpoints
-from scorefleet.sweep.listing import open_for_writing, state_of
+from scorefleet.sweep.listing import FileState, open_for_writing, state_of
+from scorefleet.sweep.settings import Inputs, settings_of
 
 SETTLE_SECONDS = 2.0
 # Checkpoints are scored together, which shares the work on their references, up to this much text and statistics.
-_GROUP_BYTES = {False: 1 << 29, True: 1 << 32}
+_LEXICAL_GROUP_BYTES = 1 << 29
+_NEURAL_GROUP_BYTES = 1 << 32
 _STATISTICS_BYTES_A_ROW = 300
+_MOST_NAMED = 5
 
 log = logging.getLogger(__name__)
 
 
 class Sweep:
-    def __init__(
-        self, pattern: str, references: list[str], source: str | None, scorer: Scorer, run: RunDir, options: ReadOptions
-    ) -> None:
-        self._pattern, self._references, self._source = pattern, references, source
-        self._scorer, self._run, self._options = scorer, run, options
-        self._inputs = [*references, *filter(None, [source])]
-        self._loaded: tuple[str, References] | None = None
+    def __init__(self, inputs: Inputs, scorer: Scorer, run: RunDir) -> None:
+        if getattr(inputs.options, "system_column", None):
+            raise InputError("A sweep takes each file for one checkpoint. Leave --system-column out, or use `score`.")
+        if inputs.test_set is not None:
+            checked_name(inputs.test_set)
+        self._inputs = inputs
+        self._scorer = scorer
+        self._run = run
+        self._identity = inputs.identity
         self._annotations = KeptAnnotations(run.folder)
-        self._passed_over: set[str] = set()
-        self.present: dict[str, Checkpoint] = {}
-        """The checkpoints that the last pass found."""
+        self._settings = ""
+        self._references: References | None = None
+        self._present: dict[str, Checkpoint] = {}
+        self._marks: dict[str, Broken] = {}
+        self._passed_over: list[str] = []
+        self.unreadable: list[str] = []
+        """The folders that the last pass could not look in."""
         self.manifest = Manifest()
         """As the last pass left it."""
 
     def step(self) -> list[str]:
         """Returns the checkpoints that it scored or found broken."""
-        manifest = self.manifest = self._run.manifest()
-        settings = self._settings()
-        known = {name: Checkpoint(e.path or "", e.swept[1] if e.swept else []) for name, e in manifest.systems.items()}
-        self.present, passed_over = find_checkpoints(self._pattern, [*self._inputs, self._run.folder.name], known)
-        if unsaid := [printable(name) for name in passed_over if name not in self._passed_over]:
-            more = f" and {len(unsaid) - 5} more" * (len(unsaid) > 5)
-            log.info("Not taken for predictions: %s%s. A glob can choose any file.", ", ".join(unsaid[:5]), more)
-        self._passed_over = set(passed_over)
-        swept = {name: entry.swept for name, entry in manifest.systems.items() if self._run.tables.are_sound(entry)}
-        swept |= {name: mark["swept"] for name, mark in manifest.broken.items()}
-        due = [name for name in self.present if swept.get(name) != self._swept(name, settings)]
-        done, signatures = self._score(due, settings)
-        if signatures:
-            # A model on the hub, or the device, may have changed since the others were scored.
-            systems, passed = self.manifest.systems, {*due, *manifest.broken}
-            others = [name for name in self.present if name in systems and name not in passed]
-            unlike = [name for name in others if signatures - {metric.signature for metric in systems[name].metrics}]
-            done += self._score(unlike, settings)[0]
-        if (gone := manifest.broken.keys() - self.present.keys()) or not self._run.has_summary_of(self.manifest):
+        self.manifest = self._run.manifest()
+        self._take_settings()
+        self._find()
+        marks = {mark.swept.address: mark for mark in self.broken()}
+        self._marks = {}
+        for name in self._present:
+            mark = marks.get(self._swept(name).address)
+            if mark and mark.swept == self._swept(name):
+                self._marks[name] = mark
+        scored = {name: entry for name, entry in self._scored().items() if self._run.tables.are_sound(entry)}
+        done, signatures = self._score(
+            [name for name in self._present if name not in scored and name not in self._marks]
+        )
+        # A model on the hub, or the device, may have changed since the others were scored.
+        unlike = [name for name, entry in scored.items() if signatures - {metric.signature for metric in entry.metrics}]
+        done += self._score(unlike)[0]
+        if self.broken() != list(self._marks.values()) or not self._run.has_summary_of(self.manifest):
             with self._run.updating() as self.manifest:
-                self.manifest.broken = {name: mark for name, mark in self.manifest.broken.items() if name not in gone}
+                others = [mark for mark in self.manifest.broken if not self._is_own(mark)]
+                self.manifest.broken = [*others, *self._marks.values()]
         return done
 
-    def _swept(self, name: str, settings: str) -> list[Any]:
-        return [settings, self.present[name].state, address_of(self.present[name].location)]
+    def broken(self) -> list[Broken]:
+        return list(filter(self._is_own, self.manifest.broken))
 
-    def _settings(self) -> str:
-        """All that decides the scores, besides the checkpoint's own file, as far as is known without reading any."""
-        requests = [
-            (request.metric.name, request.metric.revision, request.metric.options, request.labels)
-            for request in self._scorer.requests
-        ]
-        models = [
-            value
-            for *_, options, _ in requests
-            for value in options.values()
-            if isinstance(value, str) and Path(value).exists()
-        ]
-        files = list(map(state_of, [*self._inputs, *models]))
-        return digest(json.dumps([__version__, requests, self._scorer.cleaning, self._options.changed(), files]))
+    def test_sets(self) -> dict[str, TestSet]:
+        """Those of its checkpoints. There are several only if checkpoints bring their own references."""
+        present = {swept.address: swept for swept in map(self._swept, self._present)}
+        with_settings = {}
+        with_checkpoints = {}
+        for name, test_set in self.manifest.test_sets.items():
+            for swept in (entry.swept for entry in test_set.systems.values()):
+                if swept and swept.settings == self._settings:
+                    with_settings[name] = test_set
+                if swept and swept == present.get(swept.address):
+                    with_checkpoints[name] = test_set
+        return with_checkpoints or with_settings
 
-    def _score(self, names: list[str], settings: str) -> tuple[list[str], set[str]]:
+    def best(self, label: str) -> str:
+        test_set, *others = self.test_sets().values()
+        if others:
+            raise other_rows(next(iter(others[0].systems)), next(iter(test_set.systems)))
+        systems = test_set.systems
+        addresses = {self._swept(name).address for name in self._present}
+        marked = {mark.swept.address for mark in self.broken()}
+        absent = [name for name, entry in systems.items() if entry.swept and entry.path not in addresses]
+        deleted = [name for name in absent if is_gone(systems[name].path)]
+        barred = no_candidates(deleted, [name for name, entry in systems.items() if entry.path in marked])
+        scored = {entry.path for entry in self._scored().values()}
+        present = [name for name, entry in systems.items() if entry.swept and entry.path in scored]
+        return best_system(test_set, label, present, barred)
+
+    def _is_own(self, mark: Broken) -> bool:
+        return mark.sweep in (self._identity, "")  # Format 1 had one sweep.
+
+    def _swept(self, name: str) -> Swept:
+        location, state = self._present[name]
+        return Swept(self._settings, state, address_of(location))
+
+    def _scored(self) -> dict[str, SystemEntry]:
+        """The checkpoints whose scores are of their present files and settings."""
+        names = {self._swept(name).address: name for name in self._present}
+        entries = (entry for entry in self.manifest.entries() if entry.swept and entry.swept.address in names)
+        by_name = ((names[entry.swept.address], entry) for entry in entries)  # type: ignore[union-attr]
+        return {name: entry for name, entry in by_name if entry.swept == self._swept(name)}
+
+    def _take_settings(self) -> None:
+        settings = settings_of(self._inputs, self._scorer, self._run.folder.local)
+        if settings != self._settings:
+            self._settings = settings
+            self._references = None
+            self._scorer.resolve_again()
+
+    def _find(self) -> None:
+        found = find_checkpoints(self._inputs.checkpoints, [*self._inputs.files, self._run.folder.name])
+        unsaid = _listed(sorted(set(found.passed_over) - set(self._passed_over)))
+        if unsaid:
+            log.info("Not taken for predictions: %s. A glob can choose any file.", unsaid)
+        unsaid = _listed(sorted(set(found.unreadable) - set(self.unreadable)))
+        if unsaid:
+            log.warning("Cannot read these folders, so no checkpoint in them is scored: %s.", unsaid)
+        self._present, self._passed_over, self.unreadable = found
+
+    def _score(self, names: list[str]) -> tuple[list[str], set[str]]:
+        """Returns those that it scored or found broken, and the signatures that all checkpoints should have."""
         done: list[str] = []
         signatures: set[str] = set()
-        for corpus in self._grouped(self._read(names, settings, done)):
+        for corpus in self._grouped(self._read(names)):
+            self._run.check_test_set(corpus, self._inputs.test_set)
             scored = self._scorer.score_corpus(corpus, self._run, self._annotations)
-            result = scored.result
-            self.manifest = self._run.write(scored, {name: self._swept(name, settings) for name in corpus.systems})
-            for name in corpus.systems:
-                log.info("%s", counts_line(name, len(corpus), result.counts(name)))
+            swept = {name: self._swept(name) for name in corpus.systems}
+            for name, system in self._run.write(scored, self._inputs.test_set, swept).items():
+                log.info("%s", counts_line(system, len(corpus), scored.result.counts(name)))
+            self.manifest = self._run.manifest()
             done += corpus.systems
             # Where each file brings its own rows, signatures differ by right.
-            if self._references and self._options.unmatched != "shared":
-                signatures = {job.signature for job in result.jobs}
-            del corpus, result, scored
-        return done, signatures
+            if self._inputs.references and self._inputs.options.unmatched != "shared":
+                signatures = {job.signature for job in scored.result.jobs}
+            del corpus, scored
+        return done + [name for name in names if name in self._marks], signatures
 
-    def _read(self, names: list[str], settings: str, broken: list[str]) -> Iterator[Corpus]:
+    def _read(self, names: list[str]) -> Iterator[Corpus]:
+        """Marks those that are broken."""
         if not names:
             return
-        if not self._loaded or self._loaded[0] != settings:
-            given = list(map(Location, self._references)) or None
-            self._loaded = settings, load_references(given, self._source and Location(self._source), self._options)
-        youngest = time.time() - max(file[1] for name in names for file in self.present[name].state) / 1e9
-        time.sleep(min(SETTLE_SECONDS, max(0, SETTLE_SECONDS - youngest)))
-        writing = open_for_writing()
+        references = self._loaded_references()
+        modified = max(FileState(*file).modified_ns for name in names for file in self._present[name].state)
+        age = time.time() - modified / 1e9
+        time.sleep(min(SETTLE_SECONDS, max(0, SETTLE_SECONDS - age)))
+        being_written = {path for file in map(Path, open_for_writing()) for path in (file, *file.parents)}
         for name in names:
-            location, state = self.present[name]
-            path, error, corpus = str(Path(location).resolve()), None, None
-            if not any(f"{file}/".startswith(f"{path}/") for file in writing) and state_of(location) == state:
+            location, state = self._present[name]
+            outcome: Corpus | InputError | None = None
+            if Path(location).resolve() not in being_written and state_of(location) == state:
                 try:
-                    corpus = add_systems(self._loaded[1], {name: Location(location)}, self._options)
+                    outcome = add_systems(references, {name: Location(location)}, self._inputs.options)
+                    self._scorer.check_predictions(outcome)
                 except InputError as refusal:
-                    error = str(refusal)
-            if not (corpus or error) or state_of(location) != state:
-                log.info("%s is still being written, and waits for the next pass.", name)
-            elif corpus:
-                yield corpus
+                    outcome = refusal
+            if outcome is None or state_of(location) != state:
+                log.info("%s is still being written, and waits for the next pass.", printable(name))
+            elif isinstance(outcome, InputError):
+                self._marks[name] = Broken(name, str(outcome), self._swept(name), self._identity)
             else:
-                broken.append(name)
-                with self._run.updating() as self.manifest:
-                    self.manifest.broken[name] = {"error": error, "swept": self._swept(name, settings)}
+                yield outcome
+
+    def _loaded_references(self) -> References:
+        if self._references is None:
+            files = list(map(Location, self._inputs.references)) or None
+            source = Location(self._inputs.source) if self._inputs.source else None
+            optional = self._scorer.references_optional
+            self._references = load_references(files, source, self._inputs.options, references_optional=optional)
+        return self._references
 
     def _grouped(self, corpora: Iterator[Corpus]) -> Iterator[Corpus]:
-        limit = _GROUP_BYTES[any(request.metric.needs is Needs.DEVICE for request in self._scorer.requests)]
-        group, size = None, 0
+        is_lexical = all(request.metric.needs is Needs.CORE for request in self._scorer.requests)
+        limit = _LEXICAL_GROUP_BYTES if is_lexical else _NEURAL_GROUP_BYTES
+        group = None
+        size = 0
         for corpus in corpora:
             if group and (size > limit or references_digest(corpus) != references_digest(group)):
                 yield group
-                group, size = None, 0
+                group = None
+                size = 0
             size += sum(texts.nbytes + _STATISTICS_BYTES_A_ROW * len(texts) for texts in corpus.systems.values())
-            group = (
-                replace(group, systems=group.systems | corpus.systems, origins=group.origins | corpus.origins)
-                if group
-                else corpus
-            )
+            group = _joined(group, corpus) if group else corpus
         if group:
             yield group
+
+
+def _joined(group: Corpus, corpus: Corpus) -> Corpus:
+    return replace(group, systems=group.systems | corpus.systems, origins=group.origins | corpus.origins)
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return printable(", ".join(names[:_MOST_NAMED])) + more
