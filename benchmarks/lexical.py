@@ -10,9 +10,10 @@ from pyarrow import feather
 
 import scorefleet
 from benchmarks.measure import Record, median_seconds, rate_within, timed
-from benchmarks.peers import PEERS
+from benchmarks.peers import PEERS, ptb_jar
 from fixtures.reports import DATA, reports
 from scorefleet.columns import TEXT, TEXT_LISTS
+from scorefleet.text.tokenizers import tokenise_column
 
 # The ratio to reach, by metric and peer.
 TARGETS = {
@@ -61,11 +62,31 @@ def run(settings):
             yield Record(f"{spec}, rate", rate, at_least=20000)
     if settings.wants("coco-meteor"):
         yield from _meteor_costs()
+    if settings.wants("ptb"):
+        yield _ptb(references + predictions)
     if settings.wants("compile"):
         with tempfile.TemporaryDirectory() as empty:
             work = "scorefleet.score(['a b'], ['a c']).summary"
             cold, warm = (_in_new_process(work, NUMBA_CACHE_DIR=empty)[0] for _ in range(2))
         yield Record("compiling the default metrics", cold - warm, "s", at_most=20)
+
+
+def _ptb(texts):
+    """The jar gets all the texts in one call, so that its start counts for little. Our cache of chunks starts empty."""
+    from scorefleet.text.ptb.columns import _read
+
+    def tokenise():
+        _read.cache_clear()
+        tokenise_column(column, "ptb", False)
+
+    column = pa.array(texts, TEXT)
+    tokenise()
+    seconds = median_seconds(tokenise, 5)
+    with ptb_jar() as jar:
+        jar_seconds, _ = timed(lambda: jar(texts))
+    return Record(
+        "tokenize=ptb", len(texts) / seconds, peer="PTB jar", peer_value=len(texts) / jar_seconds, at_least=20
+    )
 
 
 def _in_new_process(work, before="", **variables):

@@ -53,6 +53,13 @@ def coco(module, kind, **fixed):
     return peer(make)
 
 
+@peer
+def ptb_jar():
+    from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+    return lambda texts: PTBTokenizer().tokenize({row: [{"caption": text}] for row, text in enumerate(texts)})
+
+
 def nltk(kind, tokenised=False):
     def make():
         from nltk import word_tokenize

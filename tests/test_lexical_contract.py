@@ -57,7 +57,9 @@ SPECS = [
     "chrf:word_order=2,lowercase=true,whitespace=true,eps_smoothing=true",
     "ter:case_sensitive=true",
     "cider:tokenize=13a,lowercase=true",
+    *(f"{name}:tokenize=ptb" for name in ("coco-bleu", "coco-rouge", "coco-meteor", "cider")),
 ]
+BORROWED = ["coco-bleu:tokenize=intl", "ter:normalized=true", "cider:tokenize=nltk"]
 
 
 def resolved(spec):
@@ -94,12 +96,11 @@ def nltk_data(data, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:\\s*The hypothesis contains 0 counts")
-@pytest.mark.parametrize("spec", [*SPECS, "coco-bleu:tokenize=intl", "ter:normalized=true", "cider:tokenize=nltk"])
+@pytest.mark.parametrize("spec", [*(spec for spec in SPECS if spec != "coco-meteor"), *BORROWED])
 def test_the_official_call_runs_alone_and_agrees(spec, request):
-    if "ptb" in spec or "coco-meteor" in spec:
-        if not shutil.which("java"):
-            pytest.skip("java is not installed")
-    elif "nltk-meteor" in spec or "=nltk" in spec:
+    if "ptb" in spec and not shutil.which("java"):
+        pytest.skip("java is not installed")
+    if "nltk-meteor" in spec or "=nltk" in spec:
         request.getfixturevalue("nltk_data")
     metric = resolved(spec)
     source = source_of(metric.official)

@@ -17,7 +17,7 @@ from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 SacrebleuTokenizer = Literal[
     "13a", "none", "zh", "intl", "char", "ja-mecab", "ko-mecab", "spm", "flores101", "flores200", "spBLEU-1K"
 ]
-SplitTokenizer = Literal["whitespace", "13a", "nltk", "unicode", "zh", "intl", "char", "ja-mecab", "ko-mecab"]
+SplitTokenizer = Literal["whitespace", "13a", "nltk", "ptb", "unicode", "zh", "intl", "char", "ja-mecab", "ko-mecab"]
 
 _MARKUP_13A = {"<skipped>": "", "-\n": "", "&quot;": '"', "&amp;": "&", "&lt;": "<", "&gt;": ">"}
 
@@ -42,17 +42,21 @@ _NATIVE: dict[str, Callable[[], splitters.Splitter]] = {
     "chrf": splitters.chrf_words,
 }
 
+PTB_JOINED = "ptb-joined"
+"""For the metrics that split at the space alone, and so see `1 1/2` as the one token that the jar makes of it."""
+_OUR_OWN = {*_NATIVE, "ptb", PTB_JOINED}
+
 
 def check_installed(tokenizer: str) -> None:
     if tokenizer == "nltk":
         nltk_words.load()
-    elif tokenizer not in _NATIVE:
+    elif tokenizer not in _OUR_OWN:
         sacrebleu_words.load(tokenizer)
 
 
 def supplier(tokenizer: str | None) -> str | None:
     """For the signature: the release of the package that decides the tokens, or None where our own code does."""
-    if tokenizer is None or tokenizer in _NATIVE:
+    if tokenizer is None or tokenizer in _OUR_OWN:
         return None
     return nltk_words.load().release if tokenizer == "nltk" else sacrebleu_words.release(tokenizer)
 
@@ -83,6 +87,10 @@ def _without_markup(column: pa.Array) -> pa.Array:
 def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:
     if lowercase:
         column = lowercased(column)
+    if tokenizer in ("ptb", PTB_JOINED):
+        from scorefleet.text.ptb.columns import tokenise_as_ptb  # Its rules take a while to compile.
+
+        return tokenise_as_ptb(column, keep_joined=tokenizer == PTB_JOINED)
     if tokenizer == "nltk":
         return nltk_words.tokenise_as_nltk(column)
     if tokenizer not in _NATIVE:

@@ -10,13 +10,14 @@ import numpy as np
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, Tolerance
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.lexical.coco import CocoMetric
 from scorefleet.metrics.lexical.official import (
     Columns,
     Options,
     spaced,
     spaced_rows,
 )
-from scorefleet.metrics.tokenizers import WordMetric, words
+from scorefleet.metrics.tokenizers import words
 from scorefleet.text.frequencies import ORDERS, all_in_every_row, count_frequencies, frequencies
 from scorefleet.text.tokenizers import (
     tokenise_column,
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Cider(WordMetric, MeanMetric):
+class Cider(CocoMetric, MeanMetric):
     """pycocoevalcap's Cider (CIDEr-D) on split text, 0 to 10."""
 
     name = "cider"

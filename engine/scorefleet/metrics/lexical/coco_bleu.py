@@ -8,19 +8,19 @@ import numpy as np
 from scorefleet.metrics.base import Fitted, OfficialScorer, Scores
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
+from scorefleet.metrics.lexical.coco import CocoMetric
 from scorefleet.metrics.lexical.official import (
     Columns,
     Options,
     coco_rows,
 )
-from scorefleet.metrics.tokenizers import WordMetric
 
 # What pycocoevalcap adds to the top and the bottom of every ratio.
 TOP, BOTTOM = 1e-15, 1e-9
 
 
 @dataclass(frozen=True)
-class CocoBleu(WordMetric):
+class CocoBleu(CocoMetric):
     """pycocoevalcap's Bleu on split text, 0 to 1."""
 
     name = "coco-bleu"

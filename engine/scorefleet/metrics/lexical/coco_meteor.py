@@ -1,25 +1,32 @@
 """METEOR 1.5 for English, as pycocoevalcap runs it."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from scorefleet.columns import arrow_of, bounds_of, texts_of
+from scorefleet.columns import arrow_of, bounds_of, column_of, scalar_of, texts_of
 from scorefleet.errors import InputError
+from scorefleet.inputs.arrays import lists_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, Metric, OfficialScorer, Scores, Tolerance, ratio
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.lexical.coco import refuse_raw_captions
 from scorefleet.metrics.lexical.official import (
     Columns,
     Options,
     require_java,
+    spaced,
+    spaced_rows,
 )
+from scorefleet.metrics.tokenizers import words
 from scorefleet.text.meteor15.cache import cached, sources_digest
 from scorefleet.text.meteor15.lexicon import lexicon
 from scorefleet.text.meteor15.normaliser import with_cleaned
 from scorefleet.text.meteor15.tables import installed
+from scorefleet.text.tokenizers import PTB_JOINED
 from scorefleet_kernels.lexical.meteor15_links import link
 from scorefleet_kernels.lexical.meteor15_search import UNMATCHED, align
 from scorefleet_kernels.lexical.texts import Texts
@@ -37,10 +44,10 @@ _BLOCK_BYTES = 1 << 18  # Pairs are aligned about this much text at a time, whic
 def _weighted_share(counts: np.ndarray) -> np.ndarray:
     """The precision or the recall. Sums are in the jar's order, since the last bit can choose between references."""
     matched, length = np.zeros((2, counts.shape[-1]))
-    for words, word_weight in zip(counts, WORD_WEIGHTS, strict=True):
-        length += word_weight * words.sum(axis=0)
+    for by_kind, word_weight in zip(counts, WORD_WEIGHTS, strict=True):
+        length += word_weight * by_kind.sum(axis=0)
         for kind, match_weight in enumerate(MATCH_WEIGHTS):
-            matched += words[kind] * match_weight * word_weight
+            matched += by_kind[kind] * match_weight * word_weight
     return ratio(matched, length)
 
 
@@ -62,12 +69,18 @@ def _pair_statistics(column: pa.Array, pairs: np.ndarray) -> np.ndarray:
     predictions, references = places.reshape(pairs.shape)
     texts, predictions = with_cleaned(texts_of(column.take(arrow_of(needed))), predictions)
     tokens, vocabulary = english.normalise(texts)
-    words = english.describe(vocabulary.words())
-    terms, links = link(tokens, words, english.paraphrases)
-    counts, chunks = align(tokens, words.is_function, terms, links, predictions, references)
+    described = english.describe(vocabulary.words())
+    terms, links = link(tokens, described, english.paraphrases)
+    counts, chunks = align(tokens, described.is_function, terms, links, predictions, references)
     # A pair that matches whole and in one chunk has no penalty, and adds no chunk to the corpus.
     chunks[(chunks == 1) & ~counts[..., UNMATCHED].any(axis=(1, 2))] = 0
     return np.column_stack([counts.reshape(len(chunks), -1), chunks])
+
+
+def _ptb_texts(batch: Batch) -> pa.Array:
+    tokens, vocabulary = batch.shared(words, PTB_JOINED, False)
+    spelt = column_of(vocabulary.texts()).take(arrow_of(tokens.ids))
+    return pc.binary_join(lists_of(spelt, tokens.offsets), scalar_of(" "))
 
 
 def _possible_matches(prediction: str, reference: str) -> int:
@@ -102,7 +115,12 @@ class CocoMeteor(Metric):
 
     name = "coco-meteor"
 
+    tokenize: Literal["none", "ptb"] | None = None
+    """What comes before METEOR's own normaliser."""
+
     def check(self, corpus: Corpus) -> None:
+        if not self.tokenize:
+            refuse_raw_captions(corpus, self.name, "none")
         _refuse_loops(corpus)
 
     def resolve(self, context: Context) -> Self:
@@ -113,14 +131,15 @@ class CocoMeteor(Metric):
         cached(installed())
 
     def identity(self) -> dict[str, object]:
-        return {"tables": sources_digest(installed())}
+        return {"tokenize": "ptb" if self.tokenize == "ptb" else None, "tables": sources_digest(installed())}
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         pairs = np.stack([batch.pair_predictions, batch.references])
-        sizes = np.diff(bounds_of(batch.texts))
+        texts = _ptb_texts(batch) if self.tokenize == "ptb" else batch.texts
+        sizes = np.diff(bounds_of(texts))
         blocks = np.cumsum(sizes[pairs].sum(axis=0)) // _BLOCK_BYTES
         parts = np.split(pairs, np.flatnonzero(np.diff(blocks)) + 1, axis=1)
-        statistics = np.concatenate([_pair_statistics(batch.texts, part) for part in parts])
+        statistics = np.concatenate([_pair_statistics(texts, part) for part in parts])
         return batch.best(statistics, _meteor(statistics))
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
@@ -137,6 +156,9 @@ class CocoMeteor(Metric):
             return text.replace("\n", " ").replace("\r", " ")
 
         def score(predictions: list[str], references: list[list[str]], sources: Any) -> Columns:
+            if options["tokenize"] == "ptb":
+                predictions = spaced(options | {"lowercase": False}, predictions)
+                references = spaced_rows(options | {"lowercase": False}, references)
             # A line break, or the separator of its fields, would hang the pipe to the jar.
             theirs = {n: [one_line(text).replace("|", " | ") for text in row] for n, row in enumerate(references)}
             ours = {n: [one_line(text)] for n, text in enumerate(predictions)}

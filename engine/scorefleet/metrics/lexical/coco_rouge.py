@@ -7,13 +7,15 @@ import numpy as np
 
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, ratio
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.lexical.coco import CocoMetric
 from scorefleet.metrics.lexical.official import (
     Columns,
     Options,
     coco_rows,
 )
-from scorefleet.metrics.tokenizers import WordMetric, words
+from scorefleet.metrics.tokenizers import words
 from scorefleet.text.tokenizers import (
+    PTB_JOINED,
     SplitTokenizer,
 )
 from scorefleet_kernels.lexical.lcs import lcs_lengths
@@ -22,7 +24,7 @@ BETA = 1.2
 
 
 @dataclass(frozen=True)
-class CocoRouge(WordMetric, MeanMetric):
+class CocoRouge(CocoMetric, MeanMetric):
     """pycocoevalcap's Rouge, which splits at every single space, 0 to 1."""
 
     name = "coco-rouge"
@@ -35,10 +37,15 @@ class CocoRouge(WordMetric, MeanMetric):
         return ["coco-rouge-l"]
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        tokens, _ = batch.shared(words, self.tokenize, self.lowercase)
+        is_ptb = self.tokenize == "ptb"
+        tokens, _ = batch.shared(words, PTB_JOINED if is_ptb else self.tokenize, self.lowercase)
         common = lcs_lengths(tokens, batch.pair_predictions, batch.references)
-        precision = batch.by_row(np.maximum, ratio(common, tokens.lengths[batch.pair_predictions]))
-        recall = batch.by_row(np.maximum, ratio(common, tokens.lengths[batch.references]))
+        predicted, expected = tokens.lengths[batch.pair_predictions], tokens.lengths[batch.references]
+        if is_ptb:  # A text of punctuation alone becomes one empty token, which matches another.
+            both_empty = (predicted == 0) & (expected == 0)
+            common, predicted, expected = (count + both_empty for count in (common, predicted, expected))
+        precision = batch.by_row(np.maximum, ratio(common, predicted))
+        recall = batch.by_row(np.maximum, ratio(common, expected))
         return ratio((1 + BETA**2) * precision * recall, recall + BETA**2 * precision)[:, None]
 
     @staticmethod
