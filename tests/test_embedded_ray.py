@@ -18,6 +18,7 @@ import pytest
 
 import scorefleet
 from fixtures.reports import reports
+from scorefleet.storage.run_dir import RunDir
 
 SECRET = "Mrs Quillfeather has a pneumothorax"
 
@@ -78,13 +79,13 @@ def test_ctrl_c_stops_promptly_keeps_finished_shards_and_leaves_no_process(tmp_p
     line = [sys.executable, "-m", "scorefleet", "score", "rows.parquet", "-m", "ter", "--ray", "local", "-o", "run"]
     options = {"env": os.environ | {"TMPDIR": str(scratch)}, "stdout": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen(line, cwd=tmp_path, **options) as process:
-        while not list(tmp_path.glob("run/store/*/*.arrow")) and process.poll() is None:
+        while not list(tmp_path.glob("run/store/*.pack")) and process.poll() is None:
             time.sleep(0.05)
         assert len(processes_with(str(scratch))) > 3
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does: to the whole group that the command started.
         assert process.communicate(timeout=30)[0] == b""
     assert process.returncode == 130
-    assert 0 < len(list(tmp_path.glob("run/store/*/*.arrow"))) < 25
+    assert 0 < sum(map(len, RunDir(tmp_path / "run").store.list_packs().values())) < 25
     deadline = time.monotonic() + 5
     while processes_with(str(scratch)) and time.monotonic() < deadline:
         time.sleep(0.1)

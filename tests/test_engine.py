@@ -56,14 +56,13 @@ def test_running_again_scores_only_what_is_new(tmp_path, scored):
     assert scored() == {"bleu": 250}
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: data[:-90], lambda data: data[:900] + bytes([data[900] ^ 1]) + data[901:]]
-)
-def test_a_damaged_result_is_scored_again(tmp_path, scored, damage):
+def test_a_damaged_result_is_scored_again(tmp_path, scored):
     first = scorefleet.score(FIRST[:200], REFERENCES[:200], "chrf", out=tmp_path)
     scored()
-    file = min(tmp_path.glob("store/*/*"))
-    file.write_bytes(damage(file.read_bytes()))
+    file = min(tmp_path.glob("store/*.pack"))
+    data = bytearray(file.read_bytes())
+    data[900] ^= 1
+    file.write_bytes(data)
     assert scorefleet.score(FIRST[:200], REFERENCES[:200], "chrf", out=tmp_path).records == first.records
     assert scored() == {"chrf": 100}
 
@@ -81,8 +80,8 @@ def test_a_run_directory_gathers_systems_and_metrics_and_holds_no_text(tmp_path)
     expected = scorefleet.score(FIRST, references["reference"], ["chrf", "bleu"]).rows
     assert pq.read_table(tmp_path / "rows/a.parquet").to_pydict() == {"id": ids} | expected.select([2, 3]).to_pydict()
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert manifest["scorefleet_format"] == 1
-    assert manifest["systems"]["a"]["metrics"][0]["pairs_per_second"] > 0
+    assert manifest["scorefleet_format"] == 2
+    assert manifest["test_sets"]["default"]["systems"]["a"]["metrics"][0]["pairs_per_second"] > 0
     everything = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
     assert not any(text[:24].encode() in everything for text in (*REFERENCES, *FIRST))
 

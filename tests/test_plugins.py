@@ -89,10 +89,10 @@ def test_the_manuals_metric_gets_shards_ray_resuming_and_tests(install, command,
     assert records == command(*line).records
     assert records[0]["low"] < records[0]["value"] < records[0]["high"]
     assert records[0]["value"] == pytest.approx(np.mean([len(a & b) / len(a | b) for a, b in sets]), 1e-12)
-    stored = {file: file.stat().st_mtime_ns for file in tmp_path.glob("run/store/*/*")}
+    stored = {file: file.stat().st_mtime_ns for file in tmp_path.glob("run/store/*")}
     assert command(*line, "-o", "run").records == records
-    assert {file: file.stat().st_mtime_ns for file in tmp_path.glob("run/store/*/*")} == stored
-    assert len(stored) == 4
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.glob("run/store/*")} == stored
+    assert len(stored) == 2
     assert command("compare", "run", "--format", "json").records[1]["p_value"] < 0.01
 
 

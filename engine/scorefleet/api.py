@@ -21,6 +21,7 @@ from scorefleet.runtime.scoring import Scoring
 from scorefleet.runtime.workers import Workers
 from scorefleet.stats.result import Result, Scored
 from scorefleet.stats.tally import Tally
+from scorefleet.storage.naming import name_of_test_set
 from scorefleet.text.markup import check_markup
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class Scorer:
         self.requests += map(Request, metrics_of(metrics))
         if not self.requests:
             raise InputError("The list of metrics is empty. Name one, or leave the list out for the defaults.")
-        has_models = any(request.metric.needs is Needs.DEVICE for request in self.requests)
+        has_models = any(request.metric.loads_model for request in self.requests)
         self._workers = Workers(RunOptions(**options), has_models, remember)
         self._progress = progress or Progress()
         self._resolved: dict[bool, list[Metric]] = {}
@@ -109,23 +110,30 @@ class Scorer:
         *,
         sources: Any = None,
         out: PathName | None = None,
+        test_set: str | None = None,
+        explain: PathName | None = None,
         keep_rows: bool = True,
         **options: Any,
     ) -> Result:
         """Inputs are paths, lists, or Arrow, pandas or Polars columns. `options` are those of `ReadOptions`.
 
         A dict of predictions is several systems by name, and a list in place of a reference is that row's references.
-        `out` is a run directory, which keeps the results and serves those that it already has.
+        `out` is a run directory, which keeps the results and serves those that it already has. `test_set` names the
+        references in the records and in that directory. `explain` is a file for the judges' words.
         """
         reading = self.read_options(**options)
         corpus = load_corpus(predictions, references, sources, reading, references_optional=self.references_optional)
         if out is None:
-            return self.score_corpus(corpus, keep_rows=keep_rows).result
+            name = name_of_test_set(corpus, test_set)
+            result = self.score_corpus(corpus, explain=explain, keep_rows=keep_rows).result
+            result.test_set = name
+            return result
         from scorefleet.storage.run_dir import RunDir
 
         run = RunDir(out)
-        scored = self.score_corpus(corpus.renamed(run.free_names(corpus)), run)
-        run.write(scored)
+        run.check_test_set(corpus, test_set)
+        scored = self.score_corpus(corpus, run, explain=explain)
+        scored.result.rename(run.write(scored, test_set))
         return scored.result
 
     __call__ = score
@@ -152,6 +160,7 @@ class Scorer:
         corpus: Corpus,
         run: "RunDir | None" = None,
         annotations: "KeptAnnotations | None" = None,
+        explain: PathName | None = None,
         keep_rows: bool = True,
     ) -> Scored:
         """It fills the store of `run`, and leaves the run's tables to `run.write`."""
@@ -161,6 +170,11 @@ class Scorer:
         for request, own in zip(self.requests, corpora, strict=True):
             with plugins.redacted(request.metric):
                 request.metric.check(own)
+        has_judge = any(request.metric.is_judge for request in self.requests)
+        if explain:
+            from scorefleet.storage.explanations import check_explain
+
+            check_explain(explain, run, has_judge)
         if run:
             run.prepare()
         with self._workers.lock:
@@ -169,6 +183,10 @@ class Scorer:
             tally = Tally(len(corpus), corpus.ids, keep_rows)
             store = run.store if run else None
             Scoring(work, tally, self._workers.executor(), self._progress, store, annotations).run()
+            if has_judge:
+                from scorefleet.runtime.judging import judge_all
+
+                judge_all(work, tally, self._workers.executor(), self._progress, run, explain)
         counts = {system: describe(texts, system) | markup.get(system, {}) for system in texts.systems}
         return Scored(corpus, work, Result([fitted.job for fitted in work], tally, counts, texts.row_numbers))
 

@@ -23,8 +23,12 @@ def score(
     changes: p.ChangeOption = None,
     clean: p.CleanOption = None,
     out: Annotated[str | None, typer.Option("--out", "-o", metavar="RUN_DIR", help="Keep and reuse results.")] = None,
+    test_set: p.TestSetOption = None,
     form: p.FormatOption = p.Format.table,
     source: p.SourceOption = None,
+    explain: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the judges' words, which quote reports, as JSON Lines.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Score predictions against references. The default metrics are bleu, rouge and chrf."""
@@ -41,6 +45,8 @@ def score(
             changes=changes or (),
             clean=clean or (),
             out=out,
+            explain=explain,
+            test_set=test_set,
             progress=bars,
             keep_rows=False,
             **options,

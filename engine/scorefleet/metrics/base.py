@@ -64,6 +64,8 @@ class Metric(ABC):
     version: ClassVar[int] = 1
     """Raise it when the statistics change, so that no stored result of the older definition is used."""
     needs: ClassVar[Needs] = Needs.CORE
+    is_judge: ClassVar[bool] = False
+    """Whether its rows are scored pair by pair, in a phase of their own: see runtime/judging.py."""
     lower_is_better: ClassVar[tuple[str, ...]] = ()
     """The scores for which that is so."""
     inverses: ClassVar[dict[str, str]] = {}
@@ -109,6 +111,10 @@ class Metric(ABC):
     def reads_references(self) -> bool:
         """Where the model decides, false until it is resolved."""
         return True
+
+    @property
+    def loads_model(self) -> bool:
+        return self.needs is Needs.DEVICE
 
     @property
     def is_fitted(self) -> bool:

@@ -66,13 +66,14 @@ class Scoring(Dispatch[ScoringTask]):
         # Jobs share tasks where they run on the same workers and read the same texts.
         sharing = defaultdict(list)
         for number, job in enumerate(self._jobs):
-            sharing[job.metric.needs, job.corpus.cleaning].append(number)
+            if not job.metric.is_judge:
+                sharing[job.metric.needs, job.corpus.cleaning].append(number)
         # Models go first, since they take the longest.
         for (needs, _), numbers in sorted(sharing.items(), key=lambda item: item[0][0] is Needs.CORE):
             blocks = self._sized(self._missing(numbers, needs), [self._jobs[number] for number in numbers])
             self.queues[needs].extend(ScoringTask(needs, block.pairs, 0, block) for block in blocks)
         for needs, queue in self.queues.items():
-            names = [job.metric.name for job in self._jobs if job.metric.needs is needs]
+            names = [job.metric.name for job in self._jobs if job.metric.needs is needs and not job.metric.is_judge]
             self.progress.expect(needs, names, sum(task.size for task in queue))
 
     def _missing(self, numbers: list[int], needs: Needs) -> dict[range, dict[str, list[int]]]:

@@ -120,6 +120,18 @@ class Result(Mapping[Any, float]):
 
     # By a job's number, for a run directory.
 
+    def rename(self, names: dict[str, str]) -> None:
+        """Gives each system the name that it got in the directory."""
+        self.systems = [names[system] for system in self.systems]
+        self.tally.rename(names)
+        self._text_counts = {names[system]: counts for system, counts in self._text_counts.items()}
+        self._records = {
+            (job, names[system]): [record | {"system": names[system]} for record in records]
+            for (job, system), records in self._records.items()
+        }
+        for cached in ("_values", "records", "summary", "rows"):
+            vars(self).pop(cached, None)
+
     def values_of(self, job: int, system: str) -> Scores:
         """Under the metric's own names, each an array of one."""
         return self.jobs[job].metric.scores(self.tally.totals[job, system].overall(), np.array([float(self.size)]))

@@ -41,6 +41,11 @@ class Tally:
                 self.rows[key] = allocate((width, self.size), np.float64).T
             self.rows[key][shard.start : shard.stop] = statistics
 
+    def rename(self, names: dict[str, str]) -> None:
+        self.totals = {(job, names[system]): totals for (job, system), totals in self.totals.items()}
+        if self.rows is not None:
+            self.rows = {(job, names[system]): rows for (job, system), rows in self.rows.items()}
+
     def timed(self, job: int, pairs: int, began: float, ended: float) -> None:
         self._spans[job].append(_Span(began, ended, pairs))
 

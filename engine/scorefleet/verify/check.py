@@ -14,8 +14,8 @@ from scorefleet.inputs.reload import reload
 from scorefleet.metrics.base import Context, Tolerance, defines
 from scorefleet.metrics.job import definition
 from scorefleet.metrics.registry import all_metrics, metric_class
-from scorefleet.storage.manifest import MetricEntry, SystemEntry
-from scorefleet.storage.rereading import scored_texts, without_deleted
+from scorefleet.storage.manifest import Manifest, MetricEntry, SystemEntry
+from scorefleet.storage.rereading import rereadable_systems, scored_texts
 from scorefleet.storage.run_dir import RunDir
 from scorefleet.verify.asking import Case, NoAnswer, official_columns
 
@@ -47,11 +47,18 @@ class _Sample(NamedTuple):
     texts: Case
 
 
-def check_run(run: RunDir, rows: int, python: str, seed: int) -> list[Check]:
-    """One check for each metric, over all the systems that have it."""
+def check_run(run: RunDir, rows: int, python: str, seed: int, test_set: str | None = None) -> list[Check]:
+    """One check for each metric and test set, over all the systems that have it."""
+
+    def check_state(manifest: Manifest) -> list[Check]:
+        return _check_systems(run, rereadable_systems(manifest, test_set), rows, python, seed)
+
+    return run.read(check_state)
+
+
+def _check_systems(run: RunDir, systems: dict[str, SystemEntry], rows: int, python: str, seed: int) -> list[Check]:
     samples: dict[str, list[_Sample]] = defaultdict(list)
     fitted_on: dict[str, pa.Array] = {}
-    systems = without_deleted(run.scored()).systems
     names = {metric.name for entry in systems.values() for metric in entry.metrics}
     unchecked = sorted(name for name in names if not _has_official_package(name))
     if len(unchecked) == len(names):
