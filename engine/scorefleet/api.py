@@ -12,7 +12,7 @@ from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
 from scorefleet.metrics import plugins
 from scorefleet.metrics.base import Context, Metric, Needs
-from scorefleet.metrics.job import Fit, Request, Resolved, make_jobs
+from scorefleet.metrics.job import Fit, FittedJob, Request, Resolved, make_jobs
 from scorefleet.metrics.registry import DEFAULT_METRICS
 from scorefleet.metrics.spec import parse_metric
 from scorefleet.options import RunOptions
@@ -170,25 +170,35 @@ class Scorer:
         for request, own in zip(self.requests, corpora, strict=True):
             with plugins.redacted(request.metric):
                 request.metric.check(own)
-        has_judge = any(request.metric.is_judge for request in self.requests)
         if explain:
             from scorefleet.storage.explanations import check_explain
 
-            check_explain(explain, run, has_judge)
+            check_explain(explain, run, any(request.metric.is_judge for request in self.requests))
         if run:
             run.prepare()
         with self._workers.lock:
             metrics = self._metrics_for(corpus)
             work = make_jobs(map(Resolved, self.requests, metrics, corpora, self._fits_of(metrics)))
             tally = Tally(len(corpus), corpus.ids, keep_rows)
-            store = run.store if run else None
-            Scoring(work, tally, self._workers.executor(), self._progress, store, annotations).run()
-            if has_judge:
-                from scorefleet.runtime.judging import judge_all
-
-                judge_all(work, tally, self._workers.executor(), self._progress, run, explain)
+            self._run(work, tally, run, annotations, explain)
         counts = {system: describe(texts, system) | markup.get(system, {}) for system in texts.systems}
         return Scored(corpus, work, Result([fitted.job for fitted in work], tally, counts, texts.row_numbers))
+
+    def _run(
+        self,
+        work: list[FittedJob],
+        tally: Tally,
+        run: "RunDir | None" = None,
+        annotations: "KeptAnnotations | None" = None,
+        explain: PathName | None = None,
+    ) -> None:
+        """Judges come after the other metrics, since each needs a whole GPU."""
+        executor = self._workers.executor()
+        Scoring(work, tally, executor, self._progress, run.store if run else None, annotations).run()
+        if any(job.metric.is_judge for job in work):
+            from scorefleet.runtime.judging import judge_all
+
+            judge_all(work, tally, executor, self._progress, run, explain)
 
     def _corpora(self, corpus: Corpus) -> list[Corpus]:
         """The texts as each request's metric sees them.

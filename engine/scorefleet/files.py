@@ -38,6 +38,12 @@ def link_chain(path: Path) -> Iterator[Path]:
         path = path.parent / path.readlink()
 
 
+def is_in_run_directory(path: Path) -> bool:
+    """No file that holds a report's words may be."""
+    real = path.resolve()
+    return any((folder / "manifest.json").exists() and (folder / ".lock").exists() for folder in (real, *real.parents))
+
+
 def cache_folder() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (folder if folder.is_absolute() else Path.home() / ".cache") / "scorefleet"

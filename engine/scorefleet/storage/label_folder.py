@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from scorefleet.errors import InputError, ScorefleetError
-from scorefleet.files import replacing
+from scorefleet.files import is_in_run_directory, replacing
 from scorefleet.inputs.paths import PathName, address_of
 
 _OURS = ".scorefleet-labels"
@@ -27,8 +27,7 @@ class LabelFolder:
         self.path = Path(address)
         self._pieces = self.path / ".pieces"
         self._finished = self.path / "_SUCCESS"
-        real = self.path.resolve()
-        if any((folder / "manifest.json").exists() and (folder / ".lock").exists() for folder in (real, *real.parents)):
+        if is_in_run_directory(self.path):
             raise InputError("Labels can hold a report's words, so -o must be outside any run directory.")
         if self.path.is_file():
             raise InputError(f"{location} is a file. Give -o a folder, which gets Parquet parts.")
