@@ -157,3 +157,18 @@ def test_a_degenerate_output_takes_linear_time(unit):
     began = time.process_time()
     cleaned([unit * 20_000 + "</b></s>"], "reasoning", "tags", "sentence-marks", "bpe")
     assert time.process_time() - began < 2
+
+
+@pytest.mark.parametrize(("reference", "noted"), [(ANSWER, True), ("it is clear.", True), ("a 1.5 cm nodule .", False)])
+def test_r2gen_notes_raw_references(reference, noted, caplog):
+    clean(corpus_of([ANSWER], [reference]), ["r2gen"])
+    assert ("prepare r2gen" in caplog.text) == noted
+
+
+def test_the_api_refuses_cleans_and_signs():
+    rows = [WRAPPED[0].format(ANSWER)], [ANSWER]
+    with pytest.raises(InputError, match="--clean reasoning"):
+        scorefleet.score(*rows, "bleu")
+    result = scorefleet.score(*rows, "bleu", clean=["reasoning"])
+    assert scorefleet.score(*rows, "bleu", clean=["none"])["bleu"] < result["bleu"] == pytest.approx(100)
+    assert "clean=reasoning" in result.summary["signature"][0].as_py()

@@ -155,7 +155,8 @@ def test_rexrank_on_stand_ins(stand_ins):
     spec = f"{stand_ins.radcliq()},bertscore={stand_ins.bertscore('distilroberta-base').partition('=')[2]}"
     result = scorefleet.score(PREDICTIONS, REFERENCES, preset="rexrank", changes=[spec])
     assert result.headlines == ["1/RadCliQ-v1", "BLEU-2", "BERTScore", "SembScore", "RadGraph"]
-    assert result["1/RadCliQ-v1"] == pytest.approx(1 / np.mean(result.rows["radcliq-v1"].to_numpy()))
+    assert np.mean(result.rows["radcliq-v1"].to_numpy()) < 0
+    assert np.isnan(result["1/RadCliQ-v1"])
 
 
 def test_metrics_add_to_a_preset_and_see_its_cleaning():
@@ -166,7 +167,7 @@ def test_metrics_add_to_a_preset_and_see_its_cleaning():
 
 
 def test_every_shipped_preset_loads():
-    assert names() == ["iu-rr", "r2gen", "rexgradient", "rexrank"]
+    assert names() == ["coco", "iu-rr", "r2gen", "rexgradient", "rexrank"]
     assert all(load_preset(name).requests for name in [*names(), Path(__file__).parents[1] / "configs/preset.yaml"])
 
 

@@ -1,5 +1,6 @@
 """The steps that `--clean` or a preset puts texts through before they are scored."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from scorefleet_kernels.lexical.splitters import SPACES
 from scorefleet_kernels.lexical.texts import Texts
 
 Step = Callable[[pa.Array], pa.Array]
+
+log = logging.getLogger(__name__)
 
 
 def collapse_spaces(texts: pa.Array) -> pa.Array:
@@ -38,6 +41,17 @@ def r2gen(texts: pa.Array) -> pa.Array:
 
 def _on_both_sides(step: Step) -> Callable[[Corpus], tuple[Step, Step | None]]:
     return lambda corpus: (step, step)
+
+
+def _r2gen_for(corpus: Corpus) -> tuple[Step, Step]:
+    references = corpus.references.flatten()
+    raw = pc.match_substring_regex(references, r"[A-Z]|[a-z]\.(?: |$)")
+    if 2 * raw.true_count > len(references):
+        log.warning(
+            "These references are raw. Papers score against those that R2Gen's code has cleaned and cut short, and so "
+            "get other numbers. `scorefleet prepare r2gen ANNOTATION_JSON -o DIR` writes them."
+        )
+    return r2gen, r2gen
 
 
 def _where_marked(rewrite: Callable[[str], str]) -> Step:
@@ -65,7 +79,7 @@ STEPS = {
     **{name: _on_both_sides(_where_marked(rewrite)) for name, rewrite in _MARKUP_STEPS.items()},
     "lowercase": _on_both_sides(lowercased),
     "collapse-spaces": _on_both_sides(collapse_spaces),
-    "r2gen": _on_both_sides(r2gen),
+    "r2gen": _r2gen_for,
     "iu-rr": lambda corpus: (Tagger.of_references(corpus).tag, None),
 }
 

@@ -40,8 +40,8 @@ def suspects(texts: pa.Array) -> np.ndarray | None:
     bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
     characters = np.frombuffer(data or b"", np.uint8)
     # Numba would compile the kernel again for writable arrays.
-    bounds.setflags(False)
-    characters.setflags(False)
+    bounds.setflags(write=False)
+    characters.setflags(write=False)
     return suspect if flag_suspects(characters, bounds, suspect) else None
 
 
@@ -51,7 +51,7 @@ def _suspect_strings(texts: pa.Array, suspect: np.ndarray) -> Iterator[str]:
         yield from texts.take(arrow_of(rows[start : start + _STRINGS_AT_ONCE])).to_pylist()
 
 
-def _find(texts: pa.Array) -> dict[Kind, np.ndarray]:
+def find_markup(texts: pa.Array) -> dict[Kind, np.ndarray]:
     """For each kind that there is, the texts that hold it."""
     suspect = suspects(texts)
     if suspect is None:
@@ -96,13 +96,13 @@ def check_markup(corpus: Corpus, accepted: bool) -> dict[str, dict[str, int]]:
 
     Unless the user has `accepted` it, refuses where most do and the references do not, and names the step for the rest.
     """
-    found = {system: kinds for system, texts in corpus.systems.items() if (kinds := _find(texts))}
+    found = {system: kinds for system, texts in corpus.systems.items() if (kinds := find_markup(texts))}
     # `values` may hold more texts than the rows have, and is much quicker than `flatten`.
     if not found and (accepted or suspects(corpus.references.values) is None):
         return {}
     if not accepted:
         references = corpus.references.flatten()
-        in_references = _find(references)
+        in_references = find_markup(references)
         usual = {kind for kind, rows in in_references.items() if 2 * len(rows) > len(references)}
         _refuse_if_most(corpus, found, usual)
         for kind in sorted(set(in_references).union(*found.values())):

@@ -38,13 +38,14 @@ class Bleu(WordMetric):
         return bleu_counts(self, batch, self.max_ngram_order)
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
-        return {self.name: self._bleu(Counts.of(sums))}
+        return {self.name: self.bleu(Counts.of(sums))}
 
-    def _bleu(self, counts: Counts) -> np.ndarray:
+    def bleu(self, counts: Counts) -> np.ndarray:
+        """The counts may broadcast, to the shape of an order's matches."""
         value = self.smooth_value
         if value is None:
             value = _SMOOTH_VALUES.get(self.smooth_method, 0)
-        log_sum, orders, halvings = np.zeros((3, len(counts.length)))
+        log_sum, orders, halvings = np.zeros((3, *counts.matches[0].shape))
         for order, (matches, totals) in enumerate(zip(counts.matches, counts.totals, strict=True)):
             if self.smooth_method == "add-k" and order:
                 matches, totals = matches + value, totals + value
@@ -73,7 +74,7 @@ class SentenceBleu(Bleu):
     effective_order: bool = True
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        return self._bleu(Counts.of(super().statistics(batch, fitted)))[:, None]
+        return self.bleu(Counts.of(super().statistics(batch, fitted)))[:, None]
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
         return {self.name: sums[:, 0] / rows}

@@ -1,5 +1,6 @@
 """sacrebleu's chrF and chrF++."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,32 +40,40 @@ class Chrf(Metric):
     whitespace: bool = False
     eps_smoothing: bool = False
 
-    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
+    def tokenised(self, batch: Batch) -> list[tuple[Tokens, int]]:
+        """The characters and any words, each with its highest order."""
         texts = lower(texts_of(batch.texts)) if self.lowercase else texts_of(batch.texts)
-        counts = [_counts(batch, characters(texts, self.whitespace), self.char_order)]
+        levels = [(characters(texts, self.whitespace), self.char_order)]
         if self.word_order:
-            counts.append(_counts(batch, batch.shared(words, "chrf", self.lowercase)[0], self.word_order))
-        pairs = np.concatenate(counts).reshape(-1, len(batch.references)).T
-        return batch.best(pairs, self._f_score(pairs))
+            tokens, _ = batch.shared(words, "chrf", self.lowercase)
+            levels.append((tokens, self.word_order))
+        return levels
+
+    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
+        by_order = np.concatenate([_counts(batch, tokens, orders) for tokens, orders in self.tokenised(batch)])
+        return batch.best(by_order.reshape(-1, len(batch.references)).T, self.f_score(by_order))
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
-        return {self.name: self._f_score(sums)}
+        return {self.name: self.f_score(sums.T.reshape(self.char_order + self.word_order, 3, -1))}
 
-    def _f_score(self, sums: np.ndarray) -> np.ndarray:
-        """The operations keep sacrebleu's order, because the last bit can decide which reference is best."""
+    def f_score(self, by_order: Iterable[Iterable[np.ndarray]]) -> np.ndarray:
+        """From each order's three counts, which may broadcast.
+
+        The operations keep sacrebleu's order, because the last bit can decide which reference is best.
+        """
         factor = self.beta**2
         orders = self.char_order + self.word_order
-        smoothed, precisions, recalls, present = np.zeros((4, len(sums)))
-        for ours, theirs, matches in sums.T.reshape(orders, 3, -1):
+        smoothed = precisions = recalls = present = np.zeros(())
+        for ours, theirs, matches in by_order:
             precision, recall = ratio(matches, ours), ratio(matches, theirs)
             if self.eps_smoothing:
                 precision = np.where(ours > 0, precision, EPSILON)
                 recall = np.where(theirs > 0, recall, EPSILON)
                 bottom = factor * precision + recall
-                smoothed += np.where(bottom > 0, ratio((1 + factor) * precision * recall, bottom), EPSILON)
-            precisions += precision
-            recalls += recall
-            present += (ours > 0) & (theirs > 0)
+                smoothed = smoothed + np.where(bottom > 0, ratio((1 + factor) * precision * recall, bottom), EPSILON)
+            precisions = precisions + precision
+            recalls = recalls + recall
+            present = present + ((ours > 0) & (theirs > 0))
         if self.eps_smoothing:
             return 100 * smoothed / orders
         precision, recall = ratio(precisions, present), ratio(recalls, present)
