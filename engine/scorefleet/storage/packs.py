@@ -72,7 +72,7 @@ def read_index(folder: Folder, name: str) -> np.ndarray:
             body = body_of(file.read_at(end - start, start), _INDEX_KEY, 0) if start < end else None
             if body is not None:
                 return np.frombuffer(body, INDEX)
-        data = file.read()
+        data = file.read_at(file.size(), 0)
     places = [
         Place(record.key, record.generation, offset, _HEADER.size + len(record.body)) for offset, record in scan(data)
     ]
