@@ -23,7 +23,6 @@ import pytest
 from scorefleet.columns import TEXT
 from scorefleet.inputs import arrays, blocks, ids, spill
 from scorefleet.inputs.describe import describe
-from scorefleet.inputs.formats import arrow as read_arrow
 from scorefleet.inputs.formats import json as read_json
 from scorefleet.inputs.options import Location
 from scorefleet.inputs.read import read_table
@@ -131,7 +130,7 @@ BAD = {
     "cut.jsonl": (json_lines() + f'{{"id": "4", "report": "{SECRET}', "line 4, is not valid JSON"),
     "null.jsonl": (json_lines() + "null\n", "row 4, is not a record"),
     "number.jsonl": (json_lines([{"id": 1, "report": SECRET}, {"id": 2, "report": 5}]), "row 2, holds a value"),
-    "renamed.jsonl": (json_lines([{"id": 1, "pred": SECRET}, {"id": 2, "PRED": "b"}]), "--prediction-column"),
+    "renamed.jsonl": (json_lines([{"id": 1, "pred": SECRET}, {"id": 2, "PRED": "b"}]), "another name"),
     "surrogate.jsonl": (f'{{"id": 1, "report": "{SECRET} \\udc00"}}\n', "row 1, is not valid Unicode"),
     "repeat.json": (f'{{"s1": "{SECRET}", "s1": "b"}}', "the key 's1' twice"),
     "repeated text.json": (f'{{"{SECRET}": "a", "{SECRET}": "b"}}', "twice"),
@@ -140,7 +139,8 @@ BAD = {
     "cut.csv.gz": (gzip.compress(CSV.encode())[:-12], "cut short"),
     "text.parquet": (SECRET * 9, "not in the format of its suffix"),
     "text.arrow": (SECRET * 9, "not in the format of its suffix"),
-    "book.xlsx": ("PK", "Save the texts as CSV"),
+    "book.xlsx": ("PK", "not in the format of its suffix"),
+    "letter.docx": ("PK", "Save the texts as CSV"),
 }
 
 
@@ -258,7 +258,6 @@ def tiny_limits(monkeypatch, tmp_path):
         (spill, "THRESHOLD_BYTES", 256),
         (blocks, "BLOCK_BYTES", 301),
         (arrays, "BATCH_ROWS", 37),
-        (read_arrow, "BATCH_ROWS", 37),
     ]:
         monkeypatch.setattr(module, name, value)
     (tmp_path / "spill").mkdir()

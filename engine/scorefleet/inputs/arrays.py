@@ -49,11 +49,14 @@ class Builder:
     def __init__(self) -> None:
         self._type: pa.DataType | None = None
         self._only: pa.Array | None = None
-        self._data, self._offsets, self._bounds = spill.Spool(), spill.Spool(np.int64), spill.Spool(np.int64)
+        self._data = spill.Spool()
+        self._offsets = spill.Spool(np.int64)
+        self._bounds = spill.Spool(np.int64)
 
     def append(self, column: pa.Array) -> None:
         if self._type is None:
-            self._type, self._only = column.type, column
+            self._type = column.type
+            self._only = column
             return
         if self._only is not None:
             for spool in (self._offsets, self._bounds):
@@ -111,7 +114,8 @@ def without_blanks(column: pa.Array, keeps: Callable[[int], bool] | None = None)
     """Each row's texts as a list, less the blank ones of all but the rows that `keeps` accepts."""
     lists = lists_of(column) if column.type == TEXT else column
     texts = column if column.type == TEXT else column.flatten()
-    if not np.count_nonzero(absent := blank(texts)):
+    absent = blank(texts)
+    if not np.count_nonzero(absent):
         return lists
     if keeps:
         rows = bounds_of(lists).searchsorted(np.flatnonzero(absent), "right") - 1
@@ -144,7 +148,8 @@ def hashes_of(texts: pa.Array) -> np.ndarray:
 
 def count_distinct(texts: pa.Array) -> int:
     """By their 64-bit hashes, so it can be too low, and never too high."""
-    (hashes := hashes_of(texts)).sort()
+    hashes = hashes_of(texts)
+    hashes.sort()
     return 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1]))
 
 

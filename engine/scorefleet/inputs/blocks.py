@@ -7,10 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import column_of
+from scorefleet.errors import InputError
+from scorefleet.inputs import spill
 from scorefleet_kernels.lexical.texts import Texts
 
+MAX_CHARACTERS = 100_000
+"""The longest text."""
+LONGEST_LINE_BYTES = 32 << 20
+"""Far above the longest text, since a row may hold an image too."""
 BLOCK_BYTES = 16 << 20
 _LINE_END = re.compile(rb"\n")
+
+
+def too_long(name: str, line: int) -> InputError:
+    return InputError(f"{name}, line {line}, is too long. Cut each text to {MAX_CHARACTERS:,} characters or fewer.")
 
 
 def as_one_text(data: np.ndarray | memoryview) -> pa.Array:
@@ -34,7 +44,12 @@ def line_blocks(text: memoryview, size: int | None = None) -> Iterator[tuple[int
     while start < len(text):
         end = line_end(text, start + (size or BLOCK_BYTES))
         yield start, text[start:end]
+        spill.release(text)
         start = end
+
+
+def line_spans(text: memoryview) -> list[tuple[int, int]]:
+    return [(start, start + len(block)) for start, block in line_blocks(text)]
 
 
 def arrow_stream(block: memoryview) -> pa.BufferReader:

@@ -47,5 +47,6 @@ class Corpus:
         return count_words(self.references)
 
     def renamed(self, names: dict[str, str]) -> "Corpus":
-        systems, origins = ({names[old]: value for old, value in side.items()} for side in (self.systems, self.origins))
+        systems = {names[old]: texts for old, texts in self.systems.items()}
+        origins = {names[old]: origin for old, origin in self.origins.items()}
         return replace(self, systems=systems, origins=origins)

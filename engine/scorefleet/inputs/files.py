@@ -5,10 +5,11 @@ import lzma
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -19,7 +20,7 @@ from pyarrow import fs
 from scorefleet.errors import InputError
 from scorefleet.inputs import blocks, spill
 from scorefleet.inputs.arrays import is_valid
-from scorefleet.inputs.blocks import as_one_text, line_at
+from scorefleet.inputs.blocks import as_one_text, line_at, line_blocks, too_long
 from scorefleet.inputs.paths import (
     PathName,
     address_of,
@@ -31,7 +32,12 @@ from scorefleet.inputs.paths import (
     unreachable,
 )
 
-_FOREIGN = {".xlsx", ".xls", ".ods", ".docx", ".pdf", ".xml", ".zip", ".tar", ".tgz", ".pkl", ".pt", ".npy"}
+_FOREIGN = {".docx", ".pdf", ".xml", ".zip", ".tar", ".tgz", ".pkl", ".pt", ".npy"}
+_UNPACKED_BYTES = 4 << 20
+# What keeps a line from being endless. A whole JSON file may be one line, so there a string's end counts too.
+_LINE_BREAK = re.compile(rb"\n")
+_CSV_BREAK = re.compile(rb"[\r\n]")
+_JSON_BREAK = re.compile(rb'["\n](?<!\\")')
 
 
 @dataclass(frozen=True)
@@ -48,20 +54,30 @@ class File:
     def format(self) -> str | None:
         return parse_name(self.path).format
 
-    def parts(self) -> list["File"]:
-        """A folder's files, in the order of the numbers in their names. A file is its own one part."""
+    def parts(self) -> dict[str, "File"]:
+        """A folder's files by name, in the order of the numbers in their names. A file is its own one part."""
         if not self.is_folder or self.filesystem is None:
-            return [self]
+            return {"": self}
         with self.reading():
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=True))
         names = [info.path.removeprefix(self.path).lstrip("/") for info in found if info.is_file and info.size]
         names = [name for name in names if not re.search(r"(^|/)[._]", name)]
         names.sort(key=by_numbers)
         for form in ("parquet", "arrow", "jsonl"):
-            if chosen := [name for name in names if parse_name(name).format == form]:
-                folder, path = self.name.rstrip("/"), self.path.rstrip("/")
-                return [replace(self, name=f"{folder}/{n}", path=f"{path}/{n}", is_folder=False) for n in chosen]
+            chosen = [name for name in names if parse_name(name).format == form]
+            if chosen:
+                return {name: self._part(name) for name in chosen}
         raise InputError(f"{self.name} is a folder with no Parquet, Arrow or JSON Lines parts. Name a file in it.")
+
+    def _part(self, part: str) -> "File":
+        name = f"{self.name.rstrip('/')}/{part}"
+        return replace(self, name=name, path=f"{self.path.rstrip('/')}/{part}", is_folder=False)
+
+    def damaged(self) -> InputError:
+        return InputError(
+            f"Cannot read {self.name}: it is cut short, damaged, out of reach or not in the format of its suffix. "
+            "Write it again, or correct the suffix."
+        )
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -73,12 +89,10 @@ class File:
         except (OSError, EOFError, UnicodeError, lzma.LZMAError, pa.ArrowException) as error:
             if isinstance(error, MemoryError):
                 raise
-            if number := getattr(error, "errno", None):
+            number = getattr(error, "errno", None)
+            if number:
                 raise InputError(f"Cannot read {self.name}: {os.strerror(number)}.") from None
-            raise InputError(
-                f"Cannot read {self.name}: it is cut short, damaged, out of reach or not in the format of its suffix. "
-                "Write it again, or correct the suffix."
-            ) from None
+            raise self.damaged() from None
 
     def _blocks(self) -> Iterator[Any]:
         compression = parse_name(self.path).compression
@@ -92,37 +106,64 @@ class File:
                 unpack = lzma.LZMAFile if compression == "xz" else partial(pa.input_stream, compression=compression)
                 stream = stack.enter_context(unpack(stream))
             read = stream.read_buffer if isinstance(stream, pa.NativeFile) else stream.read
-            while len(block := read(max(spill.THRESHOLD_BYTES, blocks.BLOCK_BYTES))):
+            # A file that stays in memory is read in one piece, which saves a copy.
+            size = _UNPACKED_BYTES if compression else max(spill.THRESHOLD_BYTES, blocks.BLOCK_BYTES)
+            while len(block := read(size)):
                 yield block
 
     def content(self) -> np.ndarray:
         """A private copy: a file that is mapped while its writer replaces it would end the process."""
-        return _spooled(self._blocks())
+        spool = spill.Spool()
+        for piece in self._blocks():
+            spool.append(np.frombuffer(piece, np.uint8))
+        return spool.finish()
 
     def random_access(self) -> pa.NativeFile:
         if self.filesystem and not parse_name(self.path).compression:
             return self.filesystem.open_input_file(self.path)
         return pa.BufferReader(pa.py_buffer(self.content()))
 
-    def text(self, encoding: str) -> memoryview:
+    def text(self, encoding: str, form: str) -> memoryview:
         """The file as valid UTF-8, without a byte-order mark."""
-        data = self.content()
-        if codecs.lookup(encoding).name != "utf-8" or not is_valid(as_one_text(data)):
-            data = _spooled(self._decoded(data.data, encoding))
-        text = data.data[3 if data[:3].tobytes() == codecs.BOM_UTF8 else 0 :]
-        if not data.min(initial=1):
-            raise InputError(
-                f"{self.name}, line {line_at(text, int(data.argmin()))}, has a NUL byte, so it is not plain text. "
-                "Give --encoding if it is UTF-16, or --input-format if it is Parquet or Arrow."
-            )
+        pieces = self._blocks()
+        if codecs.lookup(encoding).name != "utf-8":
+            pieces = self._decoded(pieces, encoding)
+        text = self._spooled_lines(pieces, form).data
+        if text[:3] == codecs.BOM_UTF8:
+            text = text[3:]
+        for start, block in line_blocks(text):
+            if not is_valid(as_one_text(block)):
+                list(self._decoded([block], encoding, line_at(text, start)))
+            data = np.asarray(block)
+            if not data.min():
+                raise InputError(
+                    f"{self.name}, line {line_at(text, start + int(data.argmin()))}, has a NUL byte, so it is not "
+                    "plain text. Give --encoding if it is UTF-16, or the suffix of its format if it has another."
+                )
         return text
 
-    def _decoded(self, data: memoryview, encoding: str) -> Iterator[bytes]:
-        decoder, line = codecs.getincrementaldecoder(encoding)(), 1
-        for start in range(0, len(data), blocks.BLOCK_BYTES):
-            end = start + blocks.BLOCK_BYTES
+    def _spooled_lines(self, pieces: Iterable[Any], form: str) -> np.ndarray:
+        """Stops at an endless line, before the rest of it is unpacked."""
+        spool = spill.Spool()
+        breaks = None
+        unbroken = 0
+        for piece in pieces:
+            data = np.frombuffer(piece, np.uint8)
+            breaks = breaks or _breaks(form, data.data)
+            for start in range(0, len(data), _UNPACKED_BYTES):
+                stretch = data[start : start + _UNPACKED_BYTES].data
+                unbroken = 0 if breaks.search(stretch) else unbroken + len(stretch)
+                if unbroken > blocks.LONGEST_LINE_BYTES:
+                    before = spool.finish().data
+                    raise too_long(self.name, line_at(before, len(before)) + line_at(data.data, start) - 1)
+            spool.append(data)
+        return spool.finish()
+
+    def _decoded(self, pieces: Iterable[Any], encoding: str, line: int = 1) -> Iterator[bytes]:
+        decoder = codecs.getincrementaldecoder(encoding)()
+        for piece in chain(pieces, [b""]):
             try:
-                block = decoder.decode(bytes(data[start:end]), final=end >= len(data)).encode()
+                block = decoder.decode(bytes(piece), final=not len(piece)).encode()
             except UnicodeError as error:
                 if isinstance(error, UnicodeDecodeError):
                     line += error.object[: error.start].decode(error.encoding.replace("charmap", encoding)).count("\n")
@@ -131,14 +172,23 @@ class File:
                     "Save it as UTF-8, or give its --encoding, such as cp1252 or utf-16."
                 ) from None
             line += block.count(b"\n")
-            yield block
+            if block:
+                yield block
+
+
+def _breaks(form: str, start: memoryview) -> re.Pattern[bytes]:
+    if form == "json" or (form == "jsonl" and re.match(rb"(\xef\xbb\xbf)?\s*\[", start)):
+        return _JSON_BREAK
+    return _CSV_BREAK if form in ("csv", "tsv") else _LINE_BREAK
 
 
 def locate(given: PathName, role: str) -> File:
     name = os.fspath(given)
     if name == "-":
         return File("standard input", None, None, name)
-    address, shown, (filesystem, path) = address_of(name), shown_path(name), reach(name)
+    address = address_of(name)
+    shown = shown_path(name)
+    filesystem, path = reach(name)
     try:
         kind = filesystem.get_file_info(path).type if name else fs.FileType.NotFound
     except (OSError, ValueError, pa.ArrowException):
@@ -149,15 +199,9 @@ def locate(given: PathName, role: str) -> File:
         if isinstance(given, str) and not is_data_file(name) and not re.fullmatch(r"[!-~]*[/.][\w-]+/?", name):
             raise InputError(f"The string given as {role} names no file. Give texts as a list, even a single one.")
         raise InputError(f"{shown} does not exist, or may not be read. Check the path.")
-    if (suffix := PurePath(parse_name(path).stem).suffix.lower()) in _FOREIGN and not is_data_file(path):
+    suffix = PurePath(parse_name(path).stem).suffix.lower()
+    if suffix in _FOREIGN and not is_data_file(path):
         raise InputError(f"{shown}: {suffix} files are not read. Save the texts as CSV, JSON Lines or Parquet.")
     if kind == fs.FileType.Unknown or address.startswith(("/dev/stdin", "/dev/fd/")):
         return File(shown, None, None, path)
     return File(shown, address, filesystem, path, kind == fs.FileType.Directory)
-
-
-def _spooled(pieces: Iterator[Any]) -> np.ndarray:
-    spool = spill.Spool()
-    for piece in pieces:
-        spool.append(np.frombuffer(piece, np.uint8))
-    return spool.finish()

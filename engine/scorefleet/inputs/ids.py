@@ -10,7 +10,14 @@ from scorefleet.inputs.arrays import blank, count_distinct, hashes_of, spans
 from scorefleet.inputs.names import shown_id
 from scorefleet_kernels.lexical.numbering import Numbering, find
 
-_MAX_BYTES, _MAX_SPACES = 512, 2
+_MAX_BYTES = 512
+_MAX_SPACES = 2
+_BY_POSITION = "give --by-position if every file has the same rows in the same order"
+
+
+class RepeatedIdsError(InputError):
+    problem = ""
+    """The message without its fix."""
 
 
 def positions(ids: pa.Array, among: pa.Array) -> np.ndarray:
@@ -25,29 +32,56 @@ def positions(ids: pa.Array, among: pa.Array) -> np.ndarray:
     return found
 
 
-def examples(ids: pa.Array, rows: np.ndarray) -> str:
+def examples(ids: pa.Array, rows: np.ndarray, rows_before: int = 0) -> str:
     """The first few of these rows, with their ids where those are safe to show."""
-    shown = [(shown_id(ids[row].as_py()), row + 1) for row in rows[:3].tolist()]
+    shown = [(shown_id(ids[row].as_py()), rows_before + row + 1) for row in rows[:3].tolist()]
     return ", ".join(f"{text} in row {row}" if text else f"row {row}" for text, row in shown)
 
 
-def check_ids(ids: pa.Array, name: str) -> None:
-    """Ids go into run directories and messages, so a column of reports must never pass for them."""
-    fix = "name another column with --id-column, or join with --by-position"
-    if (absent := blank(ids)).any():
-        raise InputError(f"{name}, row {absent.argmax() + 1}, has no id. Give it one, {fix}.")
-    for span in spans(len(ids)):
-        wordy = np.diff(bounds_of(ids[span])) > _MAX_BYTES
-        if texts_of(ids[span]).data.min() <= ord(" "):
-            wordy |= pc.count_substring_regex(ids[span], r"\S\s+").to_numpy() > _MAX_SPACES
+def _first_like_text(labels: pa.Array) -> int | None:
+    for span in spans(len(labels)):
+        wordy = np.diff(bounds_of(labels[span])) > _MAX_BYTES
+        if texts_of(labels[span]).data.min() <= ord(" "):
+            wordy |= pc.count_substring_regex(labels[span], r"\S\s+").to_numpy() > _MAX_SPACES
         if wordy.any():
-            row = span.start + wordy.argmax() + 1
-            raise InputError(f"{name}, row {row}, has an id that looks like a text. Shorten the ids, {fix}.")
+            return span.start + int(wordy.argmax())
+    return None
+
+
+def check_ids(ids: pa.Array, name: str, rows_before: int = 0, without_ids: str = _BY_POSITION) -> None:
+    """Ids go into run directories and messages, so a column of reports must never pass for them."""
+    fix = f"name another column with --id-column, or {without_ids}"
+    absent = blank(ids)
+    if absent.any():
+        raise InputError(f"{name}, row {rows_before + absent.argmax() + 1}, has no id. Give it one, {fix}.")
+    row = _first_like_text(ids)
+    if row is not None:
+        place = f"{name}, row {rows_before + row + 1}"
+        raise InputError(f"{place}, has an id that looks like a text. Shorten the ids, {fix}.")
     if count_distinct(ids) == len(ids):
         return
     first = positions(ids, ids)
-    if len(repeats := np.flatnonzero(first != np.arange(len(ids)))):
+    repeats = np.flatnonzero(first != np.arange(len(ids)))
+    if len(repeats):
+        problem = (
+            f"{name} has repeated ids, {len(repeats):,} in all: {examples(ids, repeats[:1], rows_before)} repeats "
+            f"row {rows_before + first[repeats[0]] + 1}."
+        )
+        error = RepeatedIdsError(f"{problem} Keep one row an id, {fix}.")
+        error.problem = problem
+        raise error
+
+
+def check_system_names(systems: pa.Array, name: str) -> None:
+    """They are shown and stored, as ids are."""
+    absent = blank(systems)
+    if absent.any():
         raise InputError(
-            f"{name} has repeated ids, {len(repeats):,} in all: {examples(ids, repeats[:1])} repeats "
-            f"row {first[repeats[0]] + 1}. Keep one row an id, {fix}."
+            f"{name}, row {absent.argmax() + 1}, names no system. Give it one, or correct --system-column."
+        )
+    row = _first_like_text(systems)
+    if row is not None:
+        raise InputError(
+            f"{name}, row {row + 1}, has a system's name that looks like a text. Shorten it to three words, "
+            "or correct --system-column."
         )

@@ -6,10 +6,11 @@ from typing import Any
 from scorefleet.errors import InputError
 from scorefleet.options import option
 
+_COLUMNS = ("id_column", "prediction_column", "reference_column", "source_column", "system_column")
 _CHOICES = {
     "section": ("findings", "impression", "both"),
     "unmatched": ("refuse", "shared", "empty"),
-    "input_format": ("text", "csv", "tsv", "jsonl", "json", "parquet", "arrow"),
+    "input_format": ("text", "csv", "tsv", "jsonl", "json", "parquet", "arrow", "excel"),
 }
 
 
@@ -26,7 +27,7 @@ class Location:
 @dataclass(frozen=True)
 class ReadOptions:
     id_column: str | None = option(
-        None, "The column that rows are joined on. Give two names if the files differ.", "NAME[,NAME]"
+        None, "The column that rows are joined on. Give two names if the files differ.", "COLUMN[,COLUMN]"
     )
     by_position: bool = option(False, "Join rows in file order, whatever ids they have.")
     unmatched: str = option(
@@ -35,11 +36,18 @@ class ReadOptions:
         "|".join(_CHOICES["unmatched"]),
     )
     drop_unreferenced: bool = option(False, "Leave out the rows that have no reference, in place of refusing them.")
-    prediction_column: str | None = option(None, "The column of predictions.", "NAME")
-    reference_column: str | None = option(None, "The column, or columns, of references.", "NAME[,NAME...]")
-    source_column: str | None = option(None, "The column of sources.", "NAME")
+    prediction_column: str | None = option(
+        None, "The column of predictions: a name, a number from 1, or a dotted path, where * joins sentences.", "COLUMN"
+    )
+    reference_column: str | None = option(None, "The column, or columns, of references.", "COLUMN[,COLUMN...]")
+    source_column: str | None = option(None, "The column of sources.", "COLUMN")
+    system_column: str | None = option(None, "The column that says which system wrote each prediction.", "COLUMN")
+    several_references: bool = option(
+        False, "Each tab-separated field of a line of references, and each item of a list, is one reference."
+    )
     section: str | None = option(None, "The report sections to score.", "|".join(_CHOICES["section"]))
     split: str | None = option(None, "Read only this split of the files that have splits.", "NAME")
+    sheet: str | None = option(None, "The sheet of a workbook that has several.", "NAME[,NAME]")
     input_format: str | None = option(
         None,
         "The format of standard input and of files with an unknown suffix. By default, text.",
@@ -48,19 +56,22 @@ class ReadOptions:
     encoding: str = option("utf-8", "The encoding of text files.", "NAME")
     delimiter: str | None = option(None, "What separates CSV fields. By default, what the header uses.", "CHARACTER")
     literal_quotes: bool = option(False, "In CSV and TSV files, quotation marks are ordinary characters.")
-    plain_lines: bool = option(
-        False, "A file without a known header holds a text a row, even if it looks like a table."
-    )
+    plain_lines: bool = option(False, "A file without a known header has none, even if it looks like a table.")
 
     def __post_init__(self) -> None:
+        for name in _COLUMNS:
+            if isinstance(getattr(self, name), int):
+                object.__setattr__(self, name, str(getattr(self, name)))
         for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices and (value is not None or name == "unmatched"):
+            value = getattr(self, name)
+            if value not in choices and (value is not None or name == "unmatched"):
                 raise InputError(f"{flag(name)} is one of {', '.join(choices)}, not {value!r}.")
         if self.by_position and self.unmatched != "refuse":
             raise InputError("--unmatched needs ids, and --by-position ignores them. Leave one of the two out.")
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
-        if (mark := self.delimiter) is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+        mark = self.delimiter
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise InputError("--delimiter is one ASCII character, such as ';', or the word tab.")
         try:
             "".encode(self.encoding)
@@ -69,7 +80,10 @@ class ReadOptions:
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
-        return {name: value for name, value in vars(self).items() if value != getattr(ReadOptions, name)}
+        return {name: value for name, value in vars(self).items() if value != _DEFAULTS[name]}
+
+
+_DEFAULTS = vars(ReadOptions())
 
 
 def flag(name: str) -> str:

@@ -14,6 +14,7 @@ PathName = str | os.PathLike[str]
 _FORMATS = {
     **{f".{name}": name for name in ("csv", "tsv", "json", "jsonl", "parquet", "arrow")},
     **{".txt": "text", ".tab": "tsv", ".ndjson": "jsonl", ".pq": "parquet", ".feather": "arrow", ".ipc": "arrow"},
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
 }
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
@@ -28,12 +29,25 @@ class Name(NamedTuple):
 
 def parse_name(name: PathName) -> Name:
     name = os.fspath(name)
-    name, found = name.partition("?")[0] if _URL.match(name) else name, []
-    for table in (_COMPRESSIONS, _FORMATS):
-        suffix = PurePath(name).suffix
-        found.append(table.get(suffix.lower()))
-        name = name.rstrip("/").removesuffix(suffix) if found[-1] else name
-    return Name(name, found[1], found[0])
+    if is_url(name):
+        name = name.partition("?")[0]
+    name, compression = _split_suffix(name, _COMPRESSIONS)
+    name, form = _split_suffix(name, _FORMATS)
+    return Name(name, form, compression)
+
+
+def _split_suffix(name: str, meanings: dict[str, str]) -> tuple[str, str | None]:
+    suffix = PurePath(name).suffix
+    meaning = meanings.get(suffix.lower())
+    return name.rstrip("/").removesuffix(suffix) if meaning else name, meaning
+
+
+def is_url(name: str) -> bool:
+    return bool(_URL.match(name))
+
+
+def is_path(given: object) -> bool:
+    return isinstance(given, str) or hasattr(given, "__fspath__")
 
 
 def is_data_file(path: PathName) -> bool:
@@ -43,19 +57,21 @@ def is_data_file(path: PathName) -> bool:
 def address_of(path: PathName) -> str:
     """The absolute path, or the URL without any password."""
     name = os.fspath(path)
-    if _URL.match(name):
+    if is_url(name):
         return re.sub(r"(?<=://)[^/@:]*:[^@]*@", "", name, count=1)
     return os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111 (`resolve` would follow links.)
 
 
 def shown_path(path: PathName) -> str:
     """As messages name it: a path as it was given, and a URL without any password or query."""
-    return address_of(name).partition("?")[0] if _URL.match(name := os.fspath(path)) else name
+    name = os.fspath(path)
+    return address_of(name).partition("?")[0] if is_url(name) else name
 
 
 def reach(path: PathName) -> tuple[fs.FileSystem, str]:
     """The file system, and the path in it."""
-    if not _URL.match(name := os.fspath(path)):
+    name = os.fspath(path)
+    if not is_url(name):
         return fs.LocalFileSystem(), address_of(name)
     try:
         return fs.FileSystem.from_uri(name)

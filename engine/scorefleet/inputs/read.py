@@ -1,7 +1,10 @@
-"""Opens a file, a folder of parts or an object in memory as a sheet."""
+"""Reads the rows that a plan describes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,96 +12,151 @@ import pyarrow as pa
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
+from scorefleet.hashing import digest
+from scorefleet.inputs import arrays
 from scorefleet.inputs.cells import Place, labels
-from scorefleet.inputs.files import File, locate
-from scorefleet.inputs.formats.arrow import read_arrow, read_parquet
-from scorefleet.inputs.formats.csv import read_csv
-from scorefleet.inputs.formats.json import read_json, read_json_lines
-from scorefleet.inputs.formats.lines import read_lines
-from scorefleet.inputs.objects import from_object
+from scorefleet.inputs.convert import chosen_rows, convert
+from scorefleet.inputs.formats.reader import Batch
+from scorefleet.inputs.ids import check_system_names, positions
+from scorefleet.inputs.names import kind_of, listed
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
-from scorefleet.inputs.sheet import BARE, Cells, Sheet, bare
+from scorefleet.inputs.plan import UNNAMED, Column, Partition, Plan
+from scorefleet.inputs.table import Table
+
+_MOST_SPLITS_SHOWN = 20
 
 
-def open_file(file: File, options: ReadOptions, any_header: bool = False) -> Sheet:
-    parts = file.parts()
-    first = _open_part(parts[0], options, any_header)
+@dataclass
+class Rows:
+    """One input, read into contiguous columns."""
 
-    def batches(wanted: list[str]) -> Iterator[Sequence[Cells]]:
-        for part in parts:
-            sheet = first if part is parts[0] else _open_part(part, options, any_header)
-            if not set(wanted) <= set(sheet.names):
-                raise InputError(f"{part.name} lacks columns of {parts[0].name}. Move it out of the folder.")
-            with part.reading():
-                yield from _read_ahead(sheet.batches(wanted))
+    name: str
+    """What messages call it."""
+    columns: dict[str, pa.Array]
+    """By role: any of prediction, reference, source, id, system and extra."""
+    plan: Plan | None = None
+    """None for a plain column in memory, about which there is nothing to decide."""
+    names: list[str] = field(default_factory=list)
+    """All of the input's columns, read or not."""
+    metadata: dict[str, str] = field(default_factory=dict)
 
-    return Sheet(first.names, batches, first.metadata)
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @property
+    def ids(self) -> pa.Array | None:
+        return self.columns.get("id")
+
+    @property
+    def chosen(self) -> dict[str, list[Column]]:
+        return self.plan.columns if self.plan else {}
+
+    @property
+    def possible_ids(self) -> list[str]:
+        """The columns that are not known to be text."""
+        used = {column[0] for role in self.chosen.keys() - {"id", "extra"} for column in self.chosen[role]}
+        ids = {column[0] for column in self.chosen.get("id", [])}
+        return [name for name in self.names if name in ids or (name not in used and kind_of(name) in (None, "id"))]
+
+    @cached_property
+    def record(self) -> dict[str, str] | None:
+        """Where it is and what was read, for a manifest."""
+        if self.plan is None or self.plan.path is None:
+            return None
+        parts = [part for role in sorted(self.columns) if role != "extra" for part in (role, self.columns[role])]
+        return {"path": self.plan.path, "hash": digest(*parts)}
+
+    @cached_property
+    def saved_plan(self) -> dict[str, Any] | None:
+        """Less its partitions, which move when a column is added to the file, as one may be for `compare --by`."""
+        if self.plan is None or self.plan.path is None:
+            return None
+        return replace(self.plan, partitions=()).to_json()
 
 
-def _read_ahead(batches: Iterable[Sequence[Cells]]) -> Iterator[Sequence[Cells]]:
+def read_batches(table: Table, plan: Plan) -> Iterator[dict[str, pa.Array]]:
+    """The columns of each batch by role. No batch is empty, and an input with no rows is refused."""
+    rows = kept = 0
+    splits: set[str] = set()
+    for columns in _converted(table, plan, plan.partitions):
+        rows += _length(columns)
+        if "split" in columns and not kept:
+            splits.update(columns["split"].unique()[:_MOST_SPLITS_SHOWN].to_pylist())
+        columns = chosen_rows(columns, plan.only)
+        kept += _length(columns)
+        if _length(columns):
+            yield columns
+    if rows and not kept and splits:
+        raise InputError(
+            f"{table.name} has no split {plan.only['split']}. Give --split one of {listed(sorted(splits))}."
+        )
+    if not kept:
+        raise InputError(f"{table.name} has no rows. Give at least one.")
+
+
+def read_rows(table: Table, plan: Plan) -> Rows:
+    builders: dict[str, arrays.Builder] = defaultdict(arrays.Builder)
+    for columns in read_batches(table, plan):
+        for role, column in columns.items():
+            builders[role].append(column)
+    name = table.name + "".join(f" ({role} {value})" for role, value in plan.only.items())
+    return Rows(name, {role: builder.finish() for role, builder in builders.items()}, plan)
+
+
+def read_partition(plan: Plan, partition: Partition) -> Iterator[dict[str, pa.Array]]:
+    """One partition's batches, from the plan alone, in any process that reaches the file."""
+    return (chosen_rows(columns, plan.only) for columns in _converted(Table.of(plan), plan, [partition]))
+
+
+def by_system(rows: Rows) -> dict[str, Rows]:
+    """The rows of each value of the system column, in the order in which they first occur."""
+    assert rows.plan
+    systems = rows.columns["system"]
+    check_system_names(systems, rows.name)
+    firsts = positions(systems, systems)
+    order = firsts.argsort(kind="stable")
+    found = {}
+    for members in np.split(order, np.flatnonzero(np.diff(firsts[order])) + 1):
+        system = systems[int(members[0])].as_py()
+        columns = {role: arrays.take(column, members) for role, column in rows.columns.items() if role != "system"}
+        plan = replace(rows.plan, only=rows.plan.only | {"system": system})
+        found[system] = replace(rows, name=f"{rows.name} (system {system})", columns=columns, plan=plan)
+    return found
+
+
+def _length(columns: dict[str, pa.Array]) -> int:
+    return len(next(iter(columns.values())))
+
+
+def _converted(table: Table, plan: Plan, partitions: Sequence[Partition]) -> Iterator[dict[str, pa.Array]]:
+    wanted = list(dict.fromkeys(column[0] for columns in plan.columns.values() for column in columns))
+    batches = table.batches(wanted, partitions)
+    rows = 0
+    for batch in batches if table.format == "memory" else _read_ahead(batches):
+        yield convert(dict(zip(wanted, batch, strict=True)), plan, table.name, rows)
+        rows += len(batch[0])
+
+
+def _read_ahead(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Parses the next batch while the caller checks and copies this one."""
+    rest = iter(batches)
     with ThreadPoolExecutor(1) as pool:
-        following = pool.submit(next, rest := iter(batches), None)
+        following = pool.submit(next, rest, None)
         while (batch := following.result()) is not None:
             following = pool.submit(next, rest, None)
             yield batch
 
 
-def _open_part(file: File, options: ReadOptions, any_header: bool) -> Sheet:
-    form = file.format or options.input_format or "text"
-    if form in ("parquet", "arrow"):
-        with file.reading():
-            return read_parquet(file) if form == "parquet" else read_arrow(file)
-    text = file.text(options.encoding)
-    if not len(text):
-        raise InputError(f"{file.name} is empty. Give at least one row.")
-    if form in ("csv", "tsv"):
-        return read_csv(text, file.name, options, "," if form == "csv" else "\t", any_header)
-    return {"text": read_lines, "json": read_json, "jsonl": read_json_lines}[form](text, file.name, options)
-
-
-def open_memory(given: Any, name: str, options: ReadOptions) -> Sheet:
-    """pandas and Polars are known by their attributes, so that neither is imported."""
-    if isinstance(given, pa.Table | pa.RecordBatch):
-        table = pa.table(given)
-        return Sheet(table.column_names, lambda wanted: (batch.columns for batch in table.select(wanted).to_batches()))
-    if hasattr(given, "columns"):
-        if any(level and level not in given.columns for level in getattr(getattr(given, "index", 0), "names", ())):
-            given = given.reset_index()
-        keys = {str(key): key for key in given.columns}
-        return Sheet(list(map(str, given.columns)), lambda wanted: [[_cells(given[keys[key]]) for key in wanted]])
-    if isinstance(given, pa.ChunkedArray):
-        return bare(given.chunks)
-    if isinstance(given, Set | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
-        raise InputError(
-            f"{name} is of type {type(given).__name__}. Give a path, a list of texts, a column or a table."
-        )
-    cells = given if isinstance(given, Mapping) else _cells(given)
-    return bare([cells]) if isinstance(cells, pa.Array) else from_object(cells, name, options)
-
-
-def _cells(column: Any) -> Cells:
-    if isinstance(column, pa.Array | list | tuple):
-        return column
-    if isinstance(column, np.ndarray):
-        return column.tolist()
-    if hasattr(column, "__arrow_c_stream__"):
-        try:
-            chunks = pa.chunked_array(column)
-            return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        except (pa.ArrowException, UnicodeError):
-            pass  # A pandas column of mixed objects: the checks of Python values will name the row.
-    return list(column)
-
-
 def read_table(path: PathName, options: ReadOptions | None = None) -> pa.Table:
     """Every column of a file as text, under its own name. A null is an empty text, and a CSV file has a header."""
-    file = locate(path, "a table")
-    sheet = open_file(file, options or ReadOptions(), any_header=True)
-    names = list(dict.fromkeys(sheet.names))
-    schema, batches, rows = pa.schema(("text" if name == BARE else name, TEXT) for name in names), [], 0
-    for batch in sheet.batches(names):
-        batches.append(pa.record_batch([labels(cells, Place(file.name, None, rows)) for cells in batch], schema))
+    table = Table.find(path, "a table", options or ReadOptions(), roles=())
+    names = list(dict.fromkeys(table.names))
+    schema = pa.schema(("text" if name == UNNAMED else name, TEXT) for name in names)
+    batches = []
+    rows = 0
+    for batch in table.batches(names, table.partitions):
+        columns = [labels(cells, Place(table.name, "extra", cells, start=rows)) for cells in batch]
+        batches.append(pa.record_batch(columns, schema))
         rows += len(batch[0])
     return pa.Table.from_batches(batches, schema)

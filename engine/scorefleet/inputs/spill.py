@@ -38,6 +38,13 @@ def allocate(shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
         return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
 
 
+def release(data: memoryview) -> None:
+    """Gives back the pages of a spilled file that have been read. They return from the file if they are read again."""
+    owner = getattr(getattr(data.obj, "base", None), "obj", None)
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
 class Spool:
     """An array of unknown length, given a piece at a time."""
 
@@ -58,7 +65,8 @@ class Spool:
             self._pieces.clear()
 
     def finish(self) -> np.ndarray:
-        pieces, self._pieces = self._pieces, []
+        pieces = self._pieces
+        self._pieces = []
         if self._file is None:
             return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0, self._dtype), *pieces])
         with _disk(), self._file as file:

@@ -8,8 +8,9 @@ from typing import Any
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.files import locate
-from scorefleet.inputs.paths import PathName, address_of, is_data_file, parse_name
-from scorefleet.inputs.side import is_path
+from scorefleet.inputs.options import Location
+from scorefleet.inputs.paths import PathName, address_of, is_data_file, is_path, is_url, parse_name
+from scorefleet.inputs.read import Rows
 
 _SHORT_LIST = 1000
 
@@ -29,7 +30,8 @@ def several(given: Any, role: str) -> list[Any]:
 
 
 def single(given: Any, role: str) -> Any:
-    if len(inputs := several(given, role)) > 1:
+    inputs = several(given, role)
+    if len(inputs) > 1:
         raise InputError(f"The {role} are several files. Give one file, or a folder of parts.")
     return inputs[0]
 
@@ -37,22 +39,74 @@ def single(given: Any, role: str) -> Any:
 def _names_a_file(text: Any) -> bool:
     if not isinstance(text, str) or not text.rpartition(".")[2].isalnum() or "." not in text:
         return False
-    return is_data_file(text) and ("://" in text or os.path.exists(address_of(text)))  # noqa: PTH110 (It never raises.)
+    return is_data_file(text) and _may_exist(text)
 
 
-def by_name(predictions: Any) -> Mapping[str, Any]:
+def _may_exist(name: str) -> bool:
+    return is_url(name) or os.path.lexists(address_of(name))
+
+
+def by_name(predictions: Any, references: Rows | None) -> tuple[Mapping[str, Any], set[str]]:
+    """Each system's input, and the names among them that the user gave."""
     if isinstance(predictions, Mapping):
+        if references is not None and _is_texts_by_id(predictions, references):
+            return {"predictions": predictions}, set()
         if not predictions or not all(isinstance(name, str) and name for name in predictions):
             raise InputError("A dict of predictions needs at least one system, and a string as each one's name.")
-        return predictions
+        return predictions, set(predictions)
     inputs = several(predictions, "predictions")
-    return dict(zip(_names(inputs), inputs, strict=True)) if is_path(inputs[0]) else {"predictions": predictions}
+    if not is_path(inputs[0]):
+        return {"predictions": predictions}, set()
+    pairs = list(map(_name_and_file, inputs))
+    from_paths = iter(_names([file for name, file in pairs if name is None]))
+    systems = {}
+    for name, file in pairs:
+        name = name or next(from_paths)
+        if name in systems:
+            raise InputError(f"Two systems are named {name}. Give each its own name, with NAME=FILE.")
+        systems[name] = file
+    return systems, {name for name, _ in pairs if name}
+
+
+def _is_texts_by_id(predictions: Mapping[Any, Any], references: Rows) -> bool:
+    """pycocoevalcap's `{id: [text]}` has the form of many systems with one row each."""
+    if not all(map(_is_one_text, predictions.values())):
+        return False
+    if references.ids is not None and not set(map(str, predictions)).isdisjoint(references.ids.to_pylist()):
+        return True
+    if len(predictions) > 1 and len(references) > 1:
+        raise InputError(
+            "The predictions are a dict with one text for each key, but no key is an id of the references. For texts "
+            "by id, give the references by the same ids. For systems by name, give each a text for every row."
+        )
+    return False
+
+
+def _is_one_text(value: Any) -> bool:
+    if isinstance(value, str):
+        return not is_data_file(value) and not (value and _may_exist(value))
+    return isinstance(value, list | tuple) and len(value) == 1 and isinstance(value[0], str | Mapping)
+
+
+def _name_and_file(given: Any) -> tuple[str | None, Any]:
+    """`NAME=FILE`, unless the whole is a file: Lightning and Hydra put `=` in paths."""
+    if not isinstance(given, str | Location):
+        return None, given
+    whole = os.fspath(given)
+    if "=" not in whole or _may_exist(whole):
+        return None, given
+    for place, character in enumerate(whole):
+        file = whole[place + 1 :]
+        if character == "=" and place and file and (file == "-" or _may_exist(file)):
+            return whole[:place], Location(file)
+    return None, given
 
 
 def _names(paths: list[Any]) -> list[str]:
     """Each file's stem, or the part of the path that differs where stems are equal."""
     addresses = ["stdin" if os.fspath(path) == "-" else address_of(path) for path in paths]
-    if repeated := [address for address, count in Counter(addresses).items() if count > 1]:
+    repeated = [address for address, count in Counter(addresses).items() if count > 1]
+    if repeated:
         raise InputError(f"{repeated[0]} is given twice as predictions. Give each file once.")
     stems = list(map(_stem, paths))
     names = list(stems)

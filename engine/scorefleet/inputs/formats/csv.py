@@ -2,12 +2,10 @@
 
 import csv
 import io
-import logging
 import re
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,183 +14,196 @@ import pyarrow.csv
 
 from scorefleet.columns import TEXT, mask_of, scalar_of
 from scorefleet.errors import InputError
-from scorefleet.inputs import blocks
+from scorefleet.inputs import blocks, spill
 from scorefleet.inputs.arrays import blank, take
-from scorefleet.inputs.blocks import arrow_stream, head, line_at, line_end
-from scorefleet.inputs.cells import MAX_CHARACTERS
+from scorefleet.inputs.blocks import arrow_stream, head, line_at, line_end, too_long
+from scorefleet.inputs.formats import header
+from scorefleet.inputs.formats.header import Row
 from scorefleet.inputs.formats.lines import lines_of, start_with_ids
-from scorefleet.inputs.names import is_known
+from scorefleet.inputs.formats.reader import Batch, Reader
 from scorefleet.inputs.options import ReadOptions
-from scorefleet.inputs.sheet import BARE, Sheet
+from scorefleet.inputs.plan import Layout
 
-log = logging.getLogger(__name__)
-_HEADER_WITHIN_ROWS = 20
+_DELIMITERS = ",;\t|"
 _PARSE_BYTES = 2 << 20
 _QUOTE = re.compile(b'"')
 
 
-class _Layout(NamedTuple):
-    delimiter: str
-    names: list[str]
-    lines: int
-    """How many lines come before the first row."""
+def csv_layout(delimiter: str, header_line: int, options: ReadOptions) -> Layout:
+    """`header_line` is 0 where there is no header."""
+    return {"delimiter": delimiter, "header_line": header_line, "quotes": not options.literal_quotes}
 
 
-def read_csv(text: memoryview, name: str, options: ReadOptions, usual: str, any_header: bool) -> Sheet:
-    """`usual` is the delimiter that the suffix implies. With `any_header`, a header need have no known name."""
-    lines = list(io.StringIO(head(text), newline=""))
-    layout = _known_header(lines, name, options, usual) or _unknown_header(lines, name, options, usual, any_header)
-    start = len("".join(lines[: layout.lines]).encode())
-    padded = layout.lines > 0 and lines[layout.lines - 1].count(layout.delimiter + " ") == len(layout.names) - 1 > 0
+class CsvReader(Reader):
+    def __init__(self, text: memoryview, name: str, usual_delimiter: str) -> None:
+        super().__init__(name)
+        self._text = text
+        self._usual_delimiter = usual_delimiter
+        self._first_lines = _lines(head(text))
 
-    def batches(wanted: list[str]) -> Iterator[list[pa.Array]]:
-        spans = _row_blocks(text, start, name, layout.delimiter, not options.literal_quotes)
-        for columns in (columns for span in spans for columns in _parse(text, span, name, layout, options)):
-            if padded:
+    def find_layout(self, options: ReadOptions, roles: Sequence[str]) -> Layout:
+        """The delimiter is the one that gives the best header."""
+        delimiters = list(options.delimiter or dict.fromkeys(self._usual_delimiter + _DELIMITERS))
+        rows = {mark: self._first_rows(mark, not options.literal_quotes) for mark in delimiters}
+        headers = {mark: header.known_header(rows[mark], options) for mark in delimiters}
+        known = {mark: found for mark, found in headers.items() if found}
+        if known:
+            best = max(known, key=lambda mark: known[mark].rank)
+            if header.accepts(known[best], self.name, options):
+                return csv_layout(best, known[best].row.line, options)
+        delimiter = delimiters[0]
+        first = header.first_filled(rows[delimiter])
+        if not roles:
+            return csv_layout(delimiter, first.line, options)
+        if len(first.cells) == 1 and not options.plain_lines:
+            texts = [row.cells[0] for row in rows[delimiter] if row.cells]
+            other = next((mark for mark in _DELIMITERS if mark != delimiter and start_with_ids(texts, mark)), None)
+            if other and not header.numbered_columns(options, len(header.first_filled(rows.get(other, [])).cells)):
+                raise header.several_columns(self.name, first.line, roles)
+            delimiter = other or delimiter
+        header.check_headerless(rows[delimiter], self.name, options, roles)
+        return csv_layout(delimiter, 0, options)
+
+    def _first_rows(self, delimiter: str, quotes: bool) -> list[Row]:
+        return list(islice(_rows(self._first_lines, delimiter, quotes), header.WITHIN_ROWS))
+
+    @cached_property
+    def _names(self) -> list[str]:
+        rows = self._first_rows(self.layout["delimiter"], self.layout["quotes"])
+        for row in rows:
+            if row.line == self.layout["header_line"]:
+                return row.names
+        return header.names_without_header(len(header.first_filled(rows).cells))
+
+    @cached_property
+    def _is_padded(self) -> bool:
+        """Whether a space follows each delimiter of the header, and so belongs to no cell."""
+        if not self.layout["header_line"] or len(self._names) == 1:
+            return False
+        line = self._first_lines[self.layout["header_line"] - 1]
+        return line.count(self.layout["delimiter"] + " ") == len(self._names) - 1
+
+    def names(self) -> list[str]:
+        return self._names
+
+    def partitions(self) -> list[tuple[int, int]]:
+        start = len("".join(self._first_lines[: self.layout["header_line"]]).encode())
+        found = []
+        while start < len(self._text):
+            stop = line_end(self._text, start + blocks.BLOCK_BYTES)
+            if self.layout["quotes"]:
+                stop = self._past_quotes(start, stop)
+            found.append((start, stop))
+            start = stop
+            spill.release(self._text)
+        return found
+
+    def _past_quotes(self, start: int, stop: int) -> int:
+        """Checks the quotes of some lines, and returns where their last row ends.
+
+        Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently.
+        """
+        text = self._text
+        mark = re.escape(self.layout["delimiter"])
+        inside = rf"[^{mark}\r\n]"
+        quoted = rf'(?<!{inside})"[^"]*+(?:""[^"]*+)*"(?!{inside})'
+        literal = rf'(?<={inside})(?<!{mark} )"'
+        many_fields = re.compile(rf'(?:[^"]*+(?:{quoted}|{literal})){{1,256}}'.encode())
+        one_field = re.compile(quoted.encode())
+        while quote := _QUOTE.search(text, start, stop):
+            # Only a field that goes on past the last line needs the second look.
+            limit = quote.start() + blocks.LONGEST_LINE_BYTES
+            found = many_fields.match(text, quote.start(), stop) or one_field.match(text, quote.start(), limit)
+            if not found:
+                raise InputError(
+                    f"{self.name}, line {line_at(text, quote.start())}, has a quotation mark that does not enclose a "
+                    "whole field: it is never closed, or has text or a space beside it. Write the file with a CSV "
+                    "library, or give --literal-quotes if no field is quoted."
+                )
+            start = found.end()
+            if start > stop:
+                stop = line_end(text, start)
+        return stop
+
+    def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
+        parsed = self._parse(start, stop)
+        spill.release(self._text)
+        for columns in parsed:
+            if self._is_padded:
                 columns = [pc.ascii_ltrim(column, " ") for column in columns]
-            if layout.names != [BARE]:
-                _check_one_header(columns, name, layout.names)
-            rows = None
+            if self.layout["header_line"]:
+                self._check_one_header(columns)
+            filled_rows = None
             if len(columns) > 1 and blank(columns[0]).any():
-                rows = np.flatnonzero(~reduce(np.logical_and, map(blank, columns)))
-            yield [take(columns[layout.names.index(column)], rows) for column in wanted]
+                filled_rows = np.flatnonzero(~reduce(np.logical_and, map(blank, columns)))
+            absent = pa.nulls(len(columns[0]), TEXT)
+            chosen = (columns[self._names.index(name)] if name in self._names else absent for name in wanted)
+            yield [take(column, filled_rows) for column in chosen]
 
-    return Sheet(layout.names, batches)
+    def _parse(self, start: int, stop: int) -> list[list[pa.Array]]:
+        width = len(self._names)
+        block = self._text[start:stop]
+        delimiter = self.layout["delimiter"]
+        if width == 1 and re.search(b"\n", block) and not re.search(f'["{re.escape(delimiter)}]'.encode(), block):
+            return [[lines_of(block)]]  # Arrow would also end a row at a CR within a line.
+        places = list(map(str, range(width)))
+        try:
+            table = pyarrow.csv.read_csv(
+                arrow_stream(block),
+                pyarrow.csv.ReadOptions(column_names=places, block_size=_PARSE_BYTES),
+                pyarrow.csv.ParseOptions(
+                    delimiter=delimiter,
+                    quote_char=self.layout["quotes"] and '"',
+                    newlines_in_values=True,
+                    ignore_empty_lines=width > 1,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, TEXT), check_utf8=False),
+            )
+        except pa.ArrowInvalid:
+            pass
+        else:
+            return [batch.columns for batch in table.to_batches()]
+        rows = self._even_rows(start, stop)
+        return [[pa.array([row[place] for row in rows], TEXT) for place in range(width)]]
+
+    def _even_rows(self, start: int, stop: int) -> list[list[str]]:
+        """For a block that Arrow refuses. A blank row of any width is an empty row."""
+        lines = _lines(str(self._text[start:stop], "utf-8"))
+        lines_before = line_at(self._text, start) - 1
+        width = len(self._names)
+        rows = []
+        last_line = 0
+        for row in _rows(lines, self.layout["delimiter"], self.layout["quotes"]):
+            if row.filled and len(row.cells) != width:
+                fix = "Quote the texts that hold the delimiter or a line break, and remove lines that are not rows."
+                if width == 1:
+                    fix += " If each line is one text, give the file the suffix .txt."
+                place = f"{self.name}, line {lines_before + row.line}"
+                raise InputError(f"{place}, has {len(row.cells)} fields in place of {width}. {fix}")
+            rows.append(row.cells if len(row.cells) == width else [""] * width)
+            last_line = row.line
+        if last_line < len(lines):
+            raise too_long(self.name, lines_before + last_line + 1)
+        return rows
+
+    def _check_one_header(self, columns: list[pa.Array]) -> None:
+        same = np.ones(len(columns[0]), np.bool_)
+        for column, name in zip(columns, self._names, strict=True):
+            if not same.any():
+                return
+            same &= mask_of(pc.equal(column, scalar_of(name)))
+        if same.any():
+            raise InputError(f"{self.name} repeats its header among the rows, as joined files do. Remove the repeats.")
 
 
-def _rows(lines: list[str], delimiter: str, options: ReadOptions) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of its last line."""
-    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE if options.literal_quotes else 0)
+def _lines(text: str) -> list[str]:
+    return list(io.StringIO(text, newline=""))
+
+
+def _rows(lines: list[str], delimiter: str, quotes: bool) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE)
     try:
-        for row in reader:
-            yield reader.line_num, row
+        for cells in reader:
+            yield Row(reader.line_num, cells)
     except csv.Error:  # A field is past the csv module's limit, which is above ours.
         return
-
-
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
-
-
-def _known_header(lines: list[str], name: str, options: ReadOptions, usual: str) -> _Layout | None:
-    """The first row with the most known names. One name is enough if the rows above are narrower, as a title is."""
-    found = []
-    for delimiter in options.delimiter or dict.fromkeys(usual + ",;\t|"):
-        above = 0
-        for line, row in islice(_rows(lines, delimiter, options), _HEADER_WITHIN_ROWS):
-            names = [cell.strip().strip('"') for cell in row]
-            known = sum(is_known(cell, options) for cell in names if cell)
-            if known and (known > 1 or above < _filled(row) or len(row) == 1):
-                found.append(((known, _filled(row) > 1, -line), _Layout(delimiter, names, line), above))
-            above = max(above, _filled(row))
-    if not found:
-        return None
-    _, layout, above = max(found, key=lambda candidate: candidate[0])
-    if above and len(layout.names) == 1:
-        if options.plain_lines:
-            return None
-        raise InputError(
-            f"{name}, line {layout.lines}, looks like a header, with text above it. "
-            "Remove the lines above it, or give --plain-lines if each is a text."
-        )
-    if above:
-        log.info("%s: the header is line %d, and the lines above it are left out.", name, layout.lines)
-    return layout
-
-
-def _unknown_header(lines: list[str], name: str, options: ReadOptions, usual: str, any_header: bool) -> _Layout:
-    delimiter = options.delimiter or usual
-    rows = list(islice(_rows(lines, delimiter, options), _HEADER_WITHIN_ROWS))
-    line, first = next(((line, row) for line, row in rows if _filled(row)), (0, [""]))
-    if any_header:
-        return _Layout(delimiter, [cell.strip() for cell in first], line)
-    texts = [row[0] for _, row in rows if row]
-    if len(first) > 1 or (not options.plain_lines and start_with_ids(texts, ";\t|,".replace(delimiter, ""))):
-        raise InputError(
-            f"{name} has several columns, and line {line} names none that is known. Add a header such as "
-            "id,prediction, or name the columns with --id-column and --prediction-column or --reference-column. "
-            "If each line is one text, give the file the suffix .txt."
-        )
-    sentences = sum(" " in text for text in texts)
-    if not options.plain_lines and re.fullmatch(r"[\w-]+", first[0], re.ASCII) and 2 * sentences >= len(texts):
-        raise InputError(
-            f"{name}, line {line}, is one word, which may be a header or a text. If it is a header, name it with "
-            "--prediction-column or --reference-column. If it is a text, give --plain-lines."
-        )
-    return _Layout(delimiter, [BARE], 0)
-
-
-def _row_blocks(text: memoryview, start: int, name: str, delimiter: str, quotes: bool) -> Iterator[slice]:
-    """Runs of whole rows, with their quotes checked.
-
-    Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently.
-    """
-    mark = re.escape(delimiter)
-    inside = rf"[^{mark}\r\n]"
-    quoted, literal = rf'(?<!{inside})"[^"]*+(?:""[^"]*+)*"(?!{inside})', rf'(?<={inside})(?<!{mark} )"'
-    sound = re.compile(rf'(?:[^"]*+(?:{quoted}|{literal})){{1,256}}'.encode())
-    while start < len(text):
-        at, end = start, line_end(text, start + blocks.BLOCK_BYTES)
-        while quotes and (quote := _QUOTE.search(text, at, end)):
-            # Only a field that goes on past the end of the block needs the second look.
-            if not (
-                found := sound.match(text, quote.start(), end) or re.compile(quoted.encode()).match(text, quote.start())
-            ):
-                raise InputError(
-                    f"{name}, line {line_at(text, quote.start())}, has a quotation mark that does not enclose a whole "
-                    "field: it is never closed, or has text or a space beside it. Write the file with a CSV library, "
-                    "or give --literal-quotes if no field is quoted."
-                )
-            at = found.end()
-            end = end if at <= end else line_end(text, at)
-        yield slice(start, end)
-        start = end
-
-
-def _parse(text: memoryview, span: slice, name: str, layout: _Layout, options: ReadOptions) -> list[list[pa.Array]]:
-    width, block = len(layout.names), text[span]
-    if width == 1 and re.search(b"\n", block) and not re.search(f'["{re.escape(layout.delimiter)}]'.encode(), block):
-        return [[lines] for lines in lines_of(block)]  # Arrow would also end a row at a CR within a line.
-    places = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            arrow_stream(block),
-            pyarrow.csv.ReadOptions(column_names=places, block_size=_PARSE_BYTES),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter,
-                quote_char=not options.literal_quotes and '"',
-                newlines_in_values=True,
-                ignore_empty_lines=width > 1,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, TEXT), check_utf8=False),
-        )
-    except pa.ArrowInvalid:
-        pass
-    else:
-        return [batch.columns for batch in table.to_batches()]
-    rows = _even_rows(str(block, "utf-8"), line_at(text, span.start), name, layout, options)
-    return [[pa.array([row[place] for row in rows], TEXT) for place in range(width)]]
-
-
-def _even_rows(block: str, first: int, name: str, layout: _Layout, options: ReadOptions) -> list[list[str]]:
-    """For a block that Arrow refuses, from line `first` on. A blank row of any width is an empty row."""
-    lines, width, rows, line = list(io.StringIO(block, newline="")), len(layout.names), [], 0
-    for line, row in _rows(lines, layout.delimiter, options):
-        if _filled(row) and len(row) != width:
-            fix = "Quote the texts that hold the delimiter or a line break, and remove lines that are not rows."
-            fix += " If each line is one text, give the file the suffix .txt." if width == 1 else ""
-            raise InputError(f"{name}, line {first + line - 1}, has {len(row)} fields in place of {width}. {fix}")
-        rows.append(row if len(row) == width else [""] * width)
-    if line < len(lines):
-        raise InputError(f"{name}, line {first + line}, is too long. Cut it to {MAX_CHARACTERS:,} characters or fewer.")
-    return rows
-
-
-def _check_one_header(columns: list[pa.Array], name: str, names: list[str]) -> None:
-    same = np.ones(len(columns[0]), np.bool_)
-    for column, header in zip(columns, names, strict=True):
-        if not same.any():
-            return
-        same &= mask_of(pc.equal(column, scalar_of(header)))
-    if same.any():
-        raise InputError(f"{name} repeats its header among the rows, as joined files do. Remove the repeats.")

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,19 @@ import pyarrow.json
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
-from scorefleet.inputs.blocks import arrow_stream, line_at, line_blocks
-from scorefleet.inputs.names import kind_of, shown_id
-from scorefleet.inputs.objects import fields_of, from_object, keys_of
+from scorefleet.inputs import spill
+from scorefleet.inputs.blocks import arrow_stream, line_at, line_blocks, line_end, line_spans
+from scorefleet.inputs.formats.objects import ObjectReader, keys_of
+from scorefleet.inputs.formats.reader import Batch, Reader
+from scorefleet.inputs.names import shown_id
 from scorefleet.inputs.options import ReadOptions
-from scorefleet.inputs.sheet import BARE, Cells, Sheet
+from scorefleet.inputs.plan import UNNAMED, Layout
 
-_SAMPLE_BYTES = 1 << 18
-_TYPES = {str: TEXT, int: pa.int64(), list: pa.list_(TEXT)}
-_SECTION_KEY = rb'(?i)"((?:section_)?%b)"\s*:'
+_SAMPLE_BYTES = 1 << 16
+_DEEPEST_TYPE = 16
+_ARROW_TYPES = {str: TEXT, float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+_PLAIN_TYPES = {*_ARROW_TYPES.values(), pa.list_(TEXT)}
+"""Those in which Arrow's reading of a value is Python's. It would put an object's keys in another order."""
 
 
 class _RepeatedKeyError(Exception):
@@ -27,7 +33,8 @@ class _RepeatedKeyError(Exception):
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(record := dict(pairs)) < len(pairs):
+    record = dict(pairs)
+    if len(record) < len(pairs):
         seen: set[str] = set()
         for key, _ in pairs:
             if key in seen:
@@ -42,77 +49,132 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique, strict=False)
 def _problem(error: Exception) -> str:
     if isinstance(error, _RepeatedKeyError):
         return f"has the key {shown_id(error.args[0]) or 'of an id or field'} twice. Keep one of the two."
-    # The parser's reasons are fixed phrases.
-    reason = (
-        f" ({error.msg.removesuffix(' at')}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
-    )
+    reason = ""
+    if isinstance(error, json.JSONDecodeError):  # The parser's reasons are fixed phrases.
+        reason = f" ({error.msg.removesuffix(' at')}, column {error.colno})"
     return f"is not valid JSON{reason}. Write it again with a JSON library, and check that it is not cut short."
 
 
-def read_json(text: memoryview, name: str, options: ReadOptions) -> Sheet:
-    if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", text):  # Hugging Face writes JSON Lines under this suffix.
-        return read_json_lines(text, name, options)
-    try:
-        value = _DECODER.decode(str(text, "utf-8"))
-    except (ValueError, RecursionError, _RepeatedKeyError) as error:
-        line = f", line {error.lineno}," if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(f"{name}{line} {_problem(error)}") from None
-    return from_object(value, name, options)
+def true_format(text: memoryview, by_suffix: str) -> str:
+    """Hugging Face writes JSON Lines as `.json`, and many scripts dump one array as `.jsonl`."""
+    if by_suffix == "json":
+        return "jsonl" if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", text) else "json"
+    if re.match(rb"\s*\{\s*?\n", text):
+        return "json"
+    opening = re.match(rb"\s*\[", text)
+    if not opening:
+        return "jsonl"
+    end = line_end(text, opening.end())
+    is_closed = bytes(text[max(0, end - 256) : end]).rstrip().endswith(b"]")
+    return "jsonl" if is_closed and re.compile(rb"\S").search(text, end) else "json"
 
 
-def read_json_lines(text: memoryview, name: str, options: ReadOptions) -> Sheet:
-    blocks = (_records(text, start, block, name) for start, block in line_blocks(text, _SAMPLE_BYTES))
-    sample: list[Any] = next(filter(None, blocks), [])
-    names = keys_of(sample, name) if any(isinstance(record, dict) for record in sample) else [BARE]
-    names += _late_section(text, names)
+class JsonReader(ObjectReader):
+    def __init__(self, text: memoryview, name: str) -> None:
+        try:
+            value = _DECODER.decode(str(text, "utf-8"))
+        except (ValueError, RecursionError, _RepeatedKeyError) as error:
+            line = f", line {error.lineno}," if isinstance(error, json.JSONDecodeError) else ""
+            raise InputError(f"{name}{line} {_problem(error)}") from None
+        super().__init__(value, name)
 
-    def batches(wanted: list[str]) -> Iterator[Sequence[Cells]]:
-        rows, schema = 0, None if names == [BARE] else pa.schema((key, _type_of(key, sample)) for key in wanted)
-        for start, block in line_blocks(text):
-            if schema and (table := _table(block, schema)):
-                yield from (batch.columns for batch in table.to_batches())
-                rows += len(table)
-            else:
-                records = _records(text, start, block, name)
-                yield fields_of(records, wanted, name, rows)
+
+class JsonLinesReader(Reader):
+    """Arrow parses the blocks whose rows are like the first ones, and Python any other."""
+
+    def __init__(self, text: memoryview, name: str) -> None:
+        super().__init__(name)
+        self._text = text
+        blocks = (self._values(start, start + len(block)) for start, block in line_blocks(text, _SAMPLE_BYTES))
+        self._sample: list[Any] = next(filter(None, blocks), [])
+        self._types = _field_types([record for record in self._sample if isinstance(record, dict)])
+        self._parsed: dict[int, pa.Table] = {}
+        """By their start, the blocks of a small file, which the search for names has parsed already."""
+
+    def find_layout(self, options: ReadOptions, roles: Sequence[str]) -> Layout:
+        return {"shape": "records" if any(isinstance(value, dict) for value in self._sample) else "texts"}
+
+    def partitions(self) -> list[tuple[int, int]]:
+        return line_spans(self._text)
+
+    def names(self) -> list[str]:
+        if self.layout["shape"] == "texts":
+            return [UNNAMED]
+        rows = 0
+        for start, stop in self.partitions():
+            table = self._table(start, stop, self._types, other_fields="error")
+            if table is None:
+                records = self._values(start, stop)
+                late = [key for key in keys_of(records, self.name, rows) if key not in self._types]
+                self._types |= {key: _type_of([record.get(key) for record in records]) for key in late}
                 rows += len(records)
+                continue
+            rows += len(table)
+            if len(self._text) <= spill.THRESHOLD_BYTES:
+                self._parsed[start] = table
+        return list(self._types)
 
-    return Sheet(names, batches)
+    def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
+        if self.layout["shape"] == "texts":
+            yield [self._values(start, stop)]
+            return
+        types = {key: self._types.get(key, TEXT) for key in wanted}
+        table = None
+        if set(types.values()) <= _PLAIN_TYPES:
+            table = self._parsed.get(start)
+            if table is None or not set(wanted) <= set(table.column_names):
+                table = self._table(start, stop, types, other_fields="ignore")
+        if table is None:
+            records = self._values(start, stop)
+            yield [[record.get(key) for record in records] for key in wanted]
+        else:
+            yield from (batch.columns for batch in table.select(wanted).to_batches())
 
+    def _table(self, start: int, stop: int, types: dict[str, pa.DataType], other_fields: str) -> pa.Table | None:
+        """Arrow's reading, unless a row needs a closer look: it is odd, or has a field of another type."""
+        block = self._text[start:stop]
+        data = np.asarray(block)
+        firsts = data[np.flatnonzero(data[:-1] == ord("\n")) + 1]
+        if data[0] != ord("{") or not np.isin(firsts, list(b"{\r\n")).all():  # Arrow can crash on a line `null`.
+            return None
+        try:
+            schema = pa.schema(types.items())
+            options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_fields)
+            return pyarrow.json.read_json(arrow_stream(block), parse_options=options)
+        except (pa.ArrowException, UnicodeError):
+            return None
+        finally:
+            spill.release(block)
 
-def _late_section(text: memoryview, names: list[str]) -> list[str]:
-    """A writer that omits null fields may have only one of the two sections in its first rows."""
-    absent = {"findings", "impression"} - set(map(kind_of, names))
-    found = re.search(_SECTION_KEY % absent.pop().encode(), text) if len(absent) == 1 else None
-    return [found[1].decode()] if found else []
-
-
-def _type_of(key: str, sample: list[dict[str, Any]]) -> pa.DataType:
-    return next((_TYPES[kind] for record in sample if (kind := type(record.get(key))) in _TYPES), TEXT)
-
-
-def _table(block: memoryview, schema: pa.Schema) -> pa.Table | None:
-    """Arrow's reading, unless a row needs a closer look: it is odd, lacks a field, or has a field of another type."""
-    data = np.asarray(block)
-    firsts = data[np.flatnonzero(data[:-1] == ord("\n")) + 1]
-    if data[0] != ord("{") or not np.isin(firsts, list(b"{\r\n")).all():  # Arrow can crash on a line `null`.
-        return None
-    options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    try:
-        table = pyarrow.json.read_json(arrow_stream(block), parse_options=options)
-    except pa.ArrowException:
-        return None
-    expected = (table[key] for key in schema.names if kind_of(key) not in ("findings", "impression", "source"))
-    return None if any(column.null_count for column in expected) else table
-
-
-def _records(text: memoryview, start: int, block: memoryview, name: str) -> list[Any]:
-    records = []
-    for number, line in enumerate(str(block, "utf-8").split("\n")):
-        if line := line.lstrip("\ufeff").strip():
+    def _values(self, start: int, stop: int) -> list[Any]:
+        values = []
+        for number, line in enumerate(str(self._text[start:stop], "utf-8").split("\n")):
+            line = line.lstrip("\ufeff").strip()
+            if not line:
+                continue
             try:
-                records.append(_DECODER.decode(line))
+                values.append(_DECODER.decode(line))
             except (ValueError, RecursionError, _RepeatedKeyError) as error:
-                hint = " JSON Lines has one value a line: other JSON takes the suffix .json."
-                raise InputError(f"{name}, line {line_at(text, start) + number}, {_problem(error)}{hint}") from None
-    return records
+                place = f"{self.name}, line {line_at(self._text, start) + number}"
+                raise InputError(f"{place}, {_problem(error)} JSON Lines has one value a line.") from None
+        spill.release(self._text)
+        return values
+
+
+def _field_types(records: list[dict[str, Any]], depth: int = 0) -> dict[str, pa.DataType]:
+    fields = defaultdict(list)
+    for record in records:
+        for key, value in record.items():
+            fields[key].append(value)
+    return {key: _type_of(values, depth) for key, values in fields.items()}
+
+
+def _type_of(values: list[Any], depth: int = 0) -> pa.DataType:
+    """A guess, which only speed depends on: Arrow refuses a block that does not fit it."""
+    kinds = set(map(type, values)) - {type(None)}
+    if depth < _DEEPEST_TYPE and kinds == {list}:
+        return pa.list_(_type_of(list(chain.from_iterable(filter(None, values))), depth + 1))
+    if depth < _DEEPEST_TYPE and kinds == {dict}:
+        fields = _field_types(list(filter(None, values)), depth + 1)
+        return pa.struct([(key, kind) for key, kind in fields.items() if key.isprintable()])
+    return next((arrow_type for kind, arrow_type in _ARROW_TYPES.items() if kind in kinds), TEXT)

@@ -1,0 +1,120 @@
+"""An open input: a file, a folder of parts or an object in memory, as named columns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from scorefleet.errors import InputError
+from scorefleet.inputs.files import File, locate
+from scorefleet.inputs.formats.arrow import ArrowReader, ParquetReader
+from scorefleet.inputs.formats.csv import CsvReader
+from scorefleet.inputs.formats.json import JsonLinesReader, JsonReader, true_format
+from scorefleet.inputs.formats.lines import LinesReader
+from scorefleet.inputs.formats.memory import memory_reader
+from scorefleet.inputs.formats.reader import Batch, Reader
+from scorefleet.inputs.options import Location, ReadOptions
+from scorefleet.inputs.paths import is_path
+from scorefleet.inputs.plan import Layout, Partition, Plan
+
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
+
+
+class Table:
+    """One part is open at a time, however many there are."""
+
+    def __init__(self, name: str, path: str | None, form: str, encoding: str, parts: dict[str, File]) -> None:
+        self.name = name
+        """What messages call it."""
+        self.path = path
+        self.format = form
+        self.encoding = encoding
+        self.layout: Layout = {}
+        self._parts = parts
+        self._open: dict[str, Reader] = {}
+
+    @classmethod
+    def find(cls, given: Any, name: str, options: ReadOptions, roles: Sequence[str]) -> "Table":
+        """Opens an input, and decides its format and its layout. `name` is for one in memory."""
+        if not is_path(given):
+            table = cls(name, None, "memory", options.encoding, {})
+            return table._laid_out("", memory_reader(given, name), options, roles)
+        file = locate(given, name)
+        parts = file.parts()
+        part, first = next(iter(parts.items()))
+        form = first.format or options.input_format or "text"
+        text = None
+        if form in ("json", "jsonl") and not file.is_folder:
+            text = first.text(options.encoding, form)
+            form = true_format(text, form)
+        table = cls(file.name, file.address, form, options.encoding, parts)
+        return table._laid_out(part, _reader(first, form, options.encoding, text), options, roles)
+
+    def _laid_out(self, part: str, reader: Reader, options: ReadOptions, roles: Sequence[str]) -> "Table":
+        self.layout = reader.layout = reader.find_layout(options, roles)
+        self._open = {part: reader}
+        return self
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Table":
+        """Opens an input again, as its plan says."""
+        file = locate(Location(str(plan.path)), "an input")
+        table = cls(file.name, file.address, plan.format, plan.encoding, file.parts())
+        table.layout = plan.layout
+        return table
+
+    def _reader(self, part: str) -> Reader:
+        if part not in self._open:
+            reader = _reader(self._parts[part], self.format, self.encoding)
+            reader.layout = self.layout
+            self._open = {part: reader}
+        return self._open[part]
+
+    def _readers(self) -> Iterator[tuple[str, Reader]]:
+        return ((part, self._reader(part)) for part in self._parts or [""])
+
+    @cached_property
+    def names_by_part(self) -> dict[str, list[str]]:
+        return {part: reader.names() for part, reader in self._readers()}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns of all parts. A name that a part has twice is here twice."""
+        first, *others = self.names_by_part.values()
+        return first + [name for name in dict.fromkeys(chain.from_iterable(others)) if name not in first]
+
+    @cached_property
+    def partitions(self) -> tuple[Partition, ...]:
+        return tuple(Partition(part, *span) for part, reader in self._readers() for span in reader.partitions())
+
+    def metadata(self) -> dict[str, str]:
+        return next(self._readers())[1].metadata()
+
+    def may_hold_text(self, column: str) -> bool:
+        part = next(part for part, names in self.names_by_part.items() if column in names)
+        return self._reader(part).may_hold_text(column)
+
+    def batches(self, wanted: list[str], partitions: Sequence[Partition]) -> Iterator[Batch]:
+        for part, start, stop in partitions:
+            with self._parts[part].reading() if self._parts else nullcontext():
+                yield from (batch for batch in self._reader(part).batches(wanted, start, stop) if len(batch[0]))
+
+
+def _reader(file: File, form: str, encoding: str, text: memoryview | None = None) -> Reader:
+    if form in ("parquet", "arrow"):
+        with file.reading():
+            return ParquetReader(file) if form == "parquet" else ArrowReader(file)
+    if form == "excel":
+        from scorefleet.inputs.formats.excel import ExcelReader
+
+        return ExcelReader(file)
+    if text is None:
+        text = file.text(encoding, form)
+    if not len(text):
+        raise InputError(f"{file.name} is empty. Give at least one row.")
+    if form in _DELIMITERS:
+        return CsvReader(text, file.name, _DELIMITERS[form])
+    if form == "text":
+        return LinesReader(text, file.name)
+    return JsonReader(text, file.name) if form == "json" else JsonLinesReader(text, file.name)
