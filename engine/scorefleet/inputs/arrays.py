@@ -11,9 +11,6 @@ from scorefleet.inputs import spill
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
 
 BATCH_ROWS = 1 << 16
-_WORD_BATCH_ROWS = 1 << 10  # The masks of a batch stay in the processor's cache.
-_IS_SPACE = np.array([byte < 0x80 and chr(byte).isspace() for byte in range(256)])
-_WIDE_SPACE = r"[\x{85}\x{a0}\x{1680}\x{2000}-\x{200a}\x{2028}\x{2029}\x{202f}\x{205f}\x{3000}]"
 
 
 def spans(rows: int, size: int | None = None) -> Iterator[slice]:
@@ -151,24 +148,3 @@ def count_distinct(texts: pa.Array) -> int:
     hashes = hashes_of(texts)
     hashes.sort()
     return 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1]))
-
-
-def count_words(column: pa.Array) -> float:
-    """The words between whitespace in all rows. A list of texts counts as their mean."""
-    total = 0.0
-    for span in spans(len(column), _WORD_BATCH_ROWS):
-        rows = column[span]
-        texts = rows if rows.type == TEXT else rows.flatten()
-        if not texts_of(texts).is_ascii():
-            texts = pc.replace_substring_regex(texts, _WIDE_SPACE, " ")
-        data, offsets = texts_of(texts)
-        spaces = data == ord(" ") if data.min(initial=255) >= ord(" ") else _IS_SPACE[data]
-        after_space = np.concatenate([[True], spaces])
-        after_space[offsets] = True
-        starts = after_space[:-1] & ~spaces
-        if len(texts) == len(rows):
-            total += int(np.count_nonzero(starts))
-        else:
-            bounds = bounds_of(rows)
-            total += float((np.diff(np.flatnonzero(starts).searchsorted(offsets[bounds])) / np.diff(bounds)).sum())
-    return total

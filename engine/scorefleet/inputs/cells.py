@@ -14,7 +14,7 @@ from scorefleet.inputs.arrays import filled, is_valid, lists_of, take
 from scorefleet.inputs.blocks import MAX_CHARACTERS
 from scorefleet.inputs.formats.reader import Cells
 from scorefleet.inputs.names import is_safe_to_show, spelled
-from scorefleet.inputs.nested import LISTS, path_to_text
+from scorefleet.inputs.nested import LISTS, path_to_text, python_values
 from scorefleet.inputs.plan import UNNAMED, Column
 from scorefleet_kernels.ragged import bounds_from
 
@@ -52,8 +52,11 @@ class Place(NamedTuple):
         steps = path_to_text(value.as_py() if isinstance(value, pa.Scalar) else value)
         name = self.column[0]
         is_reachable = steps and (steps[0] == "*" if name == UNNAMED else is_safe_to_show(name))
-        if not steps or not is_reachable or self.role not in ("prediction", "reference", "source"):
+        if not steps or not is_reachable or self.role not in ("prediction", "reference", "source", "candidates"):
             return None
+        if self.role == "candidates":
+            steps = ["*" if step == "0" else step for step in steps]
+            return f"Name the texts inside it, as with --prediction-column '{spelled((name, *steps))}'."
         option = f"--{self.role}-column '{spelled((name, *steps))}'"
         if "*" not in steps:
             return f"Name the text inside it, as with {option}."
@@ -84,6 +87,18 @@ def single_texts(cells: Cells, place: Place) -> pa.Array:
         problem = f"holds a list of {sizes[row]} texts, and only references can be several."
         raise place.error(row, f"{problem} {place.path_advice(row) or 'Give one string.'}")
     return take(column.flatten(), None if sizes.all() else np.where(sizes, bounds[:-1], -1))
+
+
+def lists_of_texts(cells: Cells, place: Place) -> pa.LargeListArray:
+    """A list a row, in which a null keeps its place as an empty text. A null in place of a list is an empty list."""
+    if isinstance(cells, _ARROW_LISTS):
+        return texts(cells, place)
+    rows = [() if _is_null(value) else value for value in python_values(cells)]
+    for row, value in enumerate(rows):
+        if not isinstance(value, LISTS):
+            fix = place.path_advice(row) or "Give each row a list, or name another column with --prediction-column."
+            raise place.error(row, f"holds {_described(value)} where a list of candidates belongs. {fix}")
+    return _lists([text for row in rows for text in row], list(map(len, rows)), place)
 
 
 def labels(cells: Cells, place: Place) -> pa.Array:

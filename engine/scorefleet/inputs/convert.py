@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import mask_of, scalar_of
 from scorefleet.inputs import arrays
-from scorefleet.inputs.cells import Place, is_one_string, labels, single_texts, texts
+from scorefleet.inputs.cells import Place, is_one_string, labels, lists_of_texts, single_texts, texts
 from scorefleet.inputs.formats.reader import Cells
 from scorefleet.inputs.names import SECTIONS, kind_of
 from scorefleet.inputs.nested import follow, python_values
@@ -21,7 +21,7 @@ def convert(batch: Mapping[str, Cells], plan: Plan, name: str, rows_before: int)
     converted = {}
     for role, columns in plan.columns.items():
         places = [Place(name, role, batch[column[0]], column, rows_before) for column in columns]
-        apart = role == "reference" and plan.several_references
+        apart = role == "candidates" or (role == "reference" and plan.several_references)
         cells = [_at_path(place.cells, place.column[1:], apart) for place in places]
         converted[role] = convert_role(role, cells, places, plan.keeps_blank_reference)
     return converted
@@ -34,6 +34,8 @@ def _at_path(cells: Cells, steps: Sequence[str], apart: bool) -> Cells:
 def convert_role(role: str, cells: list[Cells], places: list[Place], keeps_blank_reference: bool) -> pa.Array:
     if role in _LABELS:
         return labels(cells[0], places[0])
+    if role == "candidates":
+        return lists_of_texts(cells[0], places[0])
     are_sections = all(kind_of(place.column[-1]) in SECTIONS for place in places[:2])
     if are_sections and len(cells) > 1:
         cells = [arrays.joined(list(map(single_texts, cells, places)))]

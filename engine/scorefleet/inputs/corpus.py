@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.hashing import digest
-from scorefleet.inputs.arrays import count_words
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,6 @@ class Corpus:
     @cached_property
     def references_digest(self) -> str:
         return digest(self.references)
-
-    @cached_property
-    def reference_words(self) -> float:
-        """The sum over rows of the references' mean length."""
-        return count_words(self.references)
 
     def renamed(self, names: dict[str, str]) -> "Corpus":
         systems = {names[old]: texts for old, texts in self.systems.items()}

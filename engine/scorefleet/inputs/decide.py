@@ -27,13 +27,7 @@ def decide(
 ) -> Plan:
     """`alone` says that no other input has references."""
     plan = plan_of(table, Chooser(table, options).choose(roles, references_optional), options, alone)
-    _check_parts(table, plan)
-    if "source" in plan.columns and "source" not in roles and not options.source_column:
-        plan = _without_unreadable_sources(table, plan)
-    if "id" in plan.columns and _ids_are_optional(plan, options):
-        plan = _without_bad_ids(table, plan)
-    _say_columns(table, plan)
-    return plan
+    return _settled(table, plan, options, needs_sources="source" in roles)
 
 
 def decide_reports(table: Table, options: ReadOptions) -> Plan:
@@ -41,6 +35,22 @@ def decide_reports(table: Table, options: ReadOptions) -> Plan:
     _check_parts(table, plan)
     if options.by_position:
         plan = _without(plan, "id")
+    _say_columns(table, plan)
+    return plan
+
+
+def decide_candidates(table: Table, options: ReadOptions) -> Plan:
+    plan = plan_of(table, Chooser(table, options).choose_candidates(), options, alone=True)
+    return _settled(table, plan, options, needs_sources=False)
+
+
+def _settled(table: Table, plan: Plan, options: ReadOptions, needs_sources: bool) -> Plan:
+    """Less the columns that nobody asked for and whose cells are not what their names say."""
+    _check_parts(table, plan)
+    if "source" in plan.columns and not (needs_sources or options.source_column):
+        plan = _without_unreadable_sources(table, plan)
+    if "id" in plan.columns and _ids_are_optional(plan, options):
+        plan = _without_bad_ids(table, plan)
     _say_columns(table, plan)
     return plan
 

@@ -19,7 +19,7 @@ from scorefleet.inputs.read import Rows, by_system, read_rows
 from scorefleet.inputs.systems import by_name, several, single
 from scorefleet.inputs.table import Table
 
-__all__ = ["References", "add_systems", "load_corpus", "load_references"]
+__all__ = ["References", "add_systems", "load_corpus", "load_references", "references_alone"]
 
 
 def load_corpus(
@@ -54,6 +54,13 @@ def load_references(
     read = [_read(given, ("reference",), "references", options, alone=len(inputs) == 1) for given in inputs]
     source = None if sources is None else _read(single(sources, "sources"), ("source",), "sources", options)
     return join_references(read, source, options, references_optional)
+
+
+def references_alone(references: Any, options: ReadOptions) -> Corpus:
+    """A corpus with no systems, to fit a metric on."""
+    rows = load_references(references, None, options).joined
+    assert rows is not None
+    return Corpus(rows.columns["reference"], {}, rows.ids, metadata=rows.metadata)
 
 
 def add_systems(references: References, systems: Mapping[str, Any], options: ReadOptions) -> Corpus:

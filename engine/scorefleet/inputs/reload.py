@@ -1,8 +1,6 @@
 """Reads a system's inputs again, from its origin in a manifest."""
 
-import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +16,7 @@ from scorefleet.inputs.plan import UNNAMED, Plan
 from scorefleet.inputs.read import Rows, read_rows
 from scorefleet.inputs.table import Table
 from scorefleet.inputs.unplanned import possible_plans
+from scorefleet.notes import reading_quietly
 
 Origin = dict[str, Any]
 Record = dict[str, str]
@@ -38,19 +37,7 @@ def reference_column(origin: Origin, name: str) -> pa.Array:
     return _read_again(origin, None, name)[1]
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What is noted on reading was said when the files were scored."""
-    log = logging.getLogger("scorefleet.inputs")
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)
-
-
-@_quietly()
+@reading_quietly()
 def _read_again(origin: Origin, system: str | None, extra: str | None) -> tuple[Corpus, pa.Array]:
     """Without a `system`, only those that the rows depend on are read: its peers."""
     needed = [*origin.get("references", [None]), *origin.get("peers", [])]
@@ -79,7 +66,6 @@ def _read_again(origin: Origin, system: str | None, extra: str | None) -> tuple[
     systems: dict[str, Rows] = {}
     for name, (record, plan) in inputs.items():
         systems[name] = _verified(record, plan, roles, options, extra=extra if inside and not systems else None)
-    # The hashes show that these are the rows that were joined, so the join has nothing to ask about them.
     return assemble(join_references(references, source, options, optional=True), systems, options)
 
 

@@ -1,4 +1,4 @@
-"""One input with a text a row and no references, a batch at a time."""
+"""Inputs that have no references: a text a row, or a list of candidates a row."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,17 +8,35 @@ import pyarrow as pa
 
 from scorefleet.inputs.arrays import spans
 from scorefleet.inputs.checks import check_options_used
-from scorefleet.inputs.decide import decide_reports
+from scorefleet.inputs.decide import decide_candidates, decide_reports
 from scorefleet.inputs.ids import check_ids
 from scorefleet.inputs.options import ReadOptions
-from scorefleet.inputs.read import Rows, read_batches
+from scorefleet.inputs.read import Rows, read_batches, read_rows
 from scorefleet.inputs.systems import single
 from scorefleet.inputs.table import Table
+
+_WITHOUT_IDS = "leave the ids out with --by-position"
 
 
 class ReportBatch(NamedTuple):
     ids: pa.LargeStringArray | None
     texts: pa.LargeStringArray
+
+
+class Pools(NamedTuple):
+    ids: pa.LargeStringArray | None
+    candidates: pa.LargeListArray
+    sources: pa.LargeStringArray | None
+
+
+def read_pools(given: Any, options: ReadOptions) -> Pools:
+    table = Table.find(single(given, "candidates"), "candidates", options, ("prediction",))
+    rows = read_rows(table, decide_candidates(table, options))
+    rows.names = table.names
+    check_options_used([rows], options)
+    if rows.ids is not None:
+        check_ids(rows.ids, rows.name, without_ids=_WITHOUT_IDS)
+    return Pools(rows.ids, rows.columns["candidates"], rows.columns.get("source"))
 
 
 def read_reports(given: Any, options: ReadOptions) -> Iterator[ReportBatch]:
@@ -31,6 +49,6 @@ def read_reports(given: Any, options: ReadOptions) -> Iterator[ReportBatch]:
         for span in spans(len(columns["prediction"])):
             batch = ReportBatch(columns["id"][span] if "id" in columns else None, columns["prediction"][span])
             if batch.ids is not None:
-                check_ids(batch.ids, table.name, rows_before, "leave the ids out with --by-position")
+                check_ids(batch.ids, table.name, rows_before, _WITHOUT_IDS)
             rows_before += len(batch.texts)
             yield batch

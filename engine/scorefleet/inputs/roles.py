@@ -62,6 +62,14 @@ class Chooser:
             raise self._several([name for name, *_ in chosen["prediction"]], "prediction", "report")
         return self._with_id_and_split(chosen)
 
+    def choose_candidates(self) -> dict[str, list[Column]]:
+        """For an input with a list of predictions a row. Their role is `candidates`."""
+        chosen = self.choose(("prediction",))
+        if len(chosen["prediction"]) > 1:
+            raise self._several([name for name, *_ in chosen["prediction"]], "prediction", "candidate")
+        chosen["candidates"] = chosen.pop("prediction")
+        return chosen
+
     def _reports(self) -> list[Column]:
         predictions = self._own("prediction")
         if self._options.section and not predictions and self._sections("prediction"):
