@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.describe import describe
-from scorefleet.inputs.load import load_corpus, load_references
+from scorefleet.inputs.load import load_corpus, references_alone
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
 from scorefleet.metrics import plugins
@@ -228,8 +228,7 @@ class Scorer:
         """`fit_on`, cleaned as each request's texts are."""
         if not any(request.metric.is_fitted for request in self.requests):
             raise InputError("fit_on serves cider and bertscore:idf=true, and none of these metrics is fitted.")
-        joined = load_references(references, None, ReadOptions(**self._reading)).joined
-        corpus = Corpus(joined.columns["reference"], {}, metadata=joined.metadata)
+        corpus = references_alone(references, ReadOptions(**self._reading))
         return self._corpora(self._cleaner.apply(corpus)[0])
 
     def _fits_of(self, metrics: list[Metric]) -> Iterator[Fit | None]:

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 @p.with_options(ReadOptions, RunOptions)
 def score(
-    predictions: Annotated[list[str], typer.Argument(help="A file for each system.")],
+    predictions: Annotated[list[str], typer.Argument(metavar="[NAME=]FILE...", help="A file for each system.")],
     references: p.ReferenceOption = None,
     metrics: p.MetricOption = None,
     preset: p.PresetOption = None,
