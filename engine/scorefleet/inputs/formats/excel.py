@@ -33,7 +33,7 @@ class ExcelReader(Reader):
     def _rows(self, sheet: str) -> list[list[Any]]:
         if sheet not in self._sheets:
             try:
-                found = self._book.get_sheet_by_name(sheet)
+                found = self._book.get_sheet_by_name(sheet, load_merged_cells=False)
                 self._sheets[sheet] = found.to_python(skip_empty_area=False, preserve_errors=True)
             except CalamineError:
                 raise self._file.damaged() from None
