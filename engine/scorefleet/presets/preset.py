@@ -14,7 +14,7 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.metrics.job import Request, Shown
 from scorefleet.metrics.spec import parse_metric, parse_options
-from scorefleet.text.cleaning import STEPS
+from scorefleet.text.cleaning import MARKUP_STEPS, STEPS
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Preset:
     read: dict[str, Any]
     clean: tuple[str, ...]
     requests: list[Request]
+
+    @property
+    def markup_steps(self) -> tuple[str, ...]:
+        """These run with the user's own steps: before the check for markup, and for every metric."""
+        return tuple(step for step in self.clean if step in MARKUP_STEPS)
 
 
 def names() -> list[str]:

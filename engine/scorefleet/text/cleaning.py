@@ -68,7 +68,7 @@ def _where_marked(rewrite: Callable[[str], str]) -> Step:
 
 NONE = "none"
 # In the order in which they run: an escape may hide a tag, and a thought may hold marks of any kind.
-_MARKUP_STEPS = {
+MARKUP_STEPS = {
     "bpe": marks.without_subwords,
     "reasoning": marks.without_reasoning,
     "tags": marks.without_tags,
@@ -76,7 +76,7 @@ _MARKUP_STEPS = {
 }
 # Each gives what is done to a corpus's predictions, and what to its references.
 STEPS = {
-    **{name: _on_both_sides(_where_marked(rewrite)) for name, rewrite in _MARKUP_STEPS.items()},
+    **{name: _on_both_sides(_where_marked(rewrite)) for name, rewrite in MARKUP_STEPS.items()},
     "lowercase": _on_both_sides(lowercased),
     "collapse-spaces": _on_both_sides(collapse_spaces),
     "r2gen": _r2gen_for,
@@ -92,7 +92,7 @@ def parse_steps(names: Sequence[str]) -> tuple[str, ...]:
             raise InputError(f"There is no cleaning step {name!r}. The steps are: {', '.join(STEPS)}, or {NONE}.")
     if NONE in names and set(names) != {NONE}:
         raise InputError(f"--clean {NONE} scores the texts as they are, so it goes with no other step.")
-    first = [name for name in _MARKUP_STEPS if name in names]
+    first = [name for name in MARKUP_STEPS if name in names]
     return tuple(name for name in dict.fromkeys([*first, *names]) if name != NONE)
 
 

@@ -51,7 +51,8 @@ class Chrf(Metric):
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         by_order = np.concatenate([_counts(batch, tokens, orders) for tokens, orders in self.tokenised(batch)])
-        return batch.best(by_order.reshape(-1, len(batch.references)).T, self.f_score(by_order))
+        pairs = by_order.reshape(-1, len(batch.references)).T
+        return pairs if len(pairs) == len(batch) else batch.best(pairs, self.f_score(by_order))
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
         return {self.name: self.f_score(sums.T.reshape(self.char_order + self.word_order, 3, -1))}
