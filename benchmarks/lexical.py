@@ -85,7 +85,12 @@ def _ptb(texts):
     with ptb_jar() as jar:
         jar_seconds, _ = timed(lambda: jar(texts))
     return Record(
-        "tokenize=ptb", len(texts) / seconds, peer="PTB jar", peer_value=len(texts) / jar_seconds, at_least=20
+        "tokenize=ptb",
+        len(texts) / seconds,
+        "texts/s",
+        peer="PTB jar",
+        peer_value=len(texts) / jar_seconds,
+        at_least=20,
     )
 
 

@@ -37,7 +37,8 @@ def synonyms_of(form: str) -> list[str]:
 def main() -> None:
     if wordnet.get_version() != "3.0":
         raise SystemExit(f"nltk found WordNet {wordnet.get_version()}. Point NLTK_DATA at version 3.0.")
-    rows = {form: " ".join(found) for form in sorted(known_forms()) if (found := synonyms_of(form))}
+    synonyms = {form: synonyms_of(form) for form in sorted(known_forms())}
+    rows = {form: " ".join(found) for form, found in synonyms.items() if found}
     pq.write_table(
         pa.table({"form": pa.array(rows, TEXT), "synonyms": pa.array(rows.values(), TEXT)}),
         TABLE,

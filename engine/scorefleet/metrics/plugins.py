@@ -44,11 +44,11 @@ def checked(metric: object) -> Metric:
     if not isinstance(metric, Metric):
         raise InputError(f"A metric is a name or an instance of Metric, and not a {type(metric).__name__}.")
     _check_class(type(metric))
-    check_values(metric)
     try:
         json.dumps(metric.options)
     except TypeError as error:
         raise InputError(f"{metric.name}'s options must be plain values, for its signature. {error}.") from None
+    check_values(metric)
     return metric
 
 

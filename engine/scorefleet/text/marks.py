@@ -119,8 +119,9 @@ def _outside_thoughts(text: str) -> str:
         start = edge.end()
     if not thinking:
         kept.append(text[start:])
-    elif answer := _OPENS_ANSWER.search(text, start):
-        kept.append(text[answer.start() :])
+    else:
+        answer = _OPENS_ANSWER.search(text, start)
+        kept.append(text[answer.start() :] if answer else "")
     return _joined(kept)
 
 

@@ -96,7 +96,11 @@ def check_markup(corpus: Corpus, accepted: bool) -> dict[str, dict[str, int]]:
 
     Unless the user has `accepted` it, refuses where most do and the references do not, and names the step for the rest.
     """
-    found = {system: kinds for system, texts in corpus.systems.items() if (kinds := find_markup(texts))}
+    found = {}
+    for system, texts in corpus.systems.items():
+        kinds = find_markup(texts)
+        if kinds:
+            found[system] = kinds
     # `values` may hold more texts than the rows have, and is much quicker than `flatten`.
     if not found and (accepted or suspects(corpus.references.values) is None):
         return {}
