@@ -235,3 +235,8 @@ def test_fit_on_fixes_the_frequencies_and_is_signed():
     assert ["|fit=" in record["signature"] for record in part.records] == [True, False]
     with pytest.raises(scorefleet.InputError, match="none of these metrics is fitted"):
         scorefleet.Scorer("chrf", fit_on=REFERENCES)
+
+
+def test_a_presets_own_step_removes_markup_before_it_is_refused(tmp_path):
+    (tmp_path / "mine.yaml").write_text("clean: [reasoning]\nmetrics: [chrf]")
+    assert scorefleet.score(["<think>Hm.</think>Clear."], ["Clear."], preset=tmp_path / "mine.yaml")["chrf"] == 100

@@ -42,6 +42,12 @@ class Cleaner:
 
             self._steps = parse_steps(self.names)
 
+    def add(self, steps: Sequence[str]) -> None:
+        """A preset's steps that remove markup must come before the check too."""
+        new = tuple(step for step in steps if step not in self._steps)
+        self.names += new
+        self._steps += new
+
     def apply(self, corpus: Corpus) -> tuple[Corpus, dict[str, dict[str, int]]]:
         """The cleaned texts, and by system the counts of rows that still have markup."""
         corpus = _cleaned(corpus, self._steps)
@@ -86,7 +92,8 @@ class Scorer:
 
             chosen = load_preset(preset, changes)
             self.requests = chosen.requests
-            self._preset_steps = chosen.clean
+            self._cleaner.add(chosen.markup_steps)
+            self._preset_steps = tuple(step for step in chosen.clean if step not in chosen.markup_steps)
             self._reading = chosen.read
         elif changes:
             raise InputError("--set changes a preset's metrics. Without --preset, put the options after -m NAME:.")
