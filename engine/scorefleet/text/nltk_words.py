@@ -8,6 +8,7 @@ depend only on whether it ends its sentence. The rare texts where more matters g
 import re
 import string
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -51,8 +52,9 @@ class _Nltk:
             self._punkt = punkt.PunktTokenizer()
         except LookupError:
             raise InputError(
-                "tokenize=nltk needs nltk's Punkt data, which is not on this machine. Run `scorefleet download` with "
-                f"the same metrics or preset, or set NLTK_DATA to a folder that holds tokenizers/{_PUNKT}."
+                "nltk's Punkt data, which tokenize=nltk and srr-bert need, is not on this machine. Run `scorefleet "
+                "download` with the same metrics or preset, or set NLTK_DATA to a folder that holds "
+                f"tokenizers/{_PUNKT}."
             ) from None
         self._language = punkt.PunktLanguageVars()
         self._token = punkt.PunktToken
@@ -160,7 +162,16 @@ def _sentence_ends(chunks: Tokens, spelt: list[str], kinds: np.ndarray, last: np
     return ends
 
 
-def tokenise_as_nltk(column: pa.Array) -> tuple[Tokens, Vocabulary]:
+class Chunks(NamedTuple):
+    tokens: Tokens
+    spelt: list[str]
+    ends: np.ndarray
+    """For each chunk, whether it ends its sentence."""
+    unusual: list[int]
+    """The texts that must go to nltk whole."""
+
+
+def chunks_of(column: pa.Array) -> Chunks:
     nltk = load()
     texts = texts_of(column)
     chunks, vocabulary = tokenise(texts, splitters.whitespace())
@@ -168,9 +179,14 @@ def tokenise_as_nltk(column: pa.Array) -> tuple[Tokens, Vocabulary]:
     kinds = np.fromiter(map(nltk.kind, spelt), np.uint8, len(spelt)).take(chunks.ids)
     last = np.zeros(len(kinds), np.bool_)
     last[chunks.offsets[1:][chunks.lengths > 0] - 1] = True
-
-    # Piece 2i is chunk i inside a sentence, and 2i + 1 at its end.
-    pieces = Tokens(2 * chunks.ids + _sentence_ends(chunks, spelt, kinds, last), chunks.offsets, 2 * len(spelt))
     unusual = np.flatnonzero(_unusual(texts, chunks, kinds, last)).tolist()
+    return Chunks(chunks, spelt, _sentence_ends(chunks, spelt, kinds, last), unusual)
+
+
+def tokenise_as_nltk(column: pa.Array) -> tuple[Tokens, Vocabulary]:
+    nltk = load()
+    chunks, spelt, ends, unusual = chunks_of(column)
+    # Piece 2i is chunk i inside a sentence, and 2i + 1 at its end.
+    pieces = Tokens(2 * chunks.ids + ends, chunks.offsets, 2 * len(spelt))
     whole = {text: " ".join(nltk.word_tokenize(column[text].as_py())) for text in unusual}
     return spell_out_except(pieces, lambda piece: nltk.words(spelt[piece // 2], piece % 2 == 1), whole)
