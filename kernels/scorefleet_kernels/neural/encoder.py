@@ -16,10 +16,60 @@ from scorefleet_kernels.neural.weights import Weights
 from scorefleet_kernels.ragged import bounds_from
 
 _ROBERTAS = ("roberta", "xlm-roberta", "camembert")
-_BERT_NAMES = """encoder.layer attention.self.query attention.self.key attention.self.value attention.output.dense
-    attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm""".split()
-_DISTILBERT_NAMES = """transformer.layer attention.q_lin attention.k_lin attention.v_lin attention.out_lin
-    sa_layer_norm ffn.lin1 ffn.lin2 output_layer_norm""".split()
+
+
+class _Names(NamedTuple):
+    """What transformers calls a family's stack of layers, and the parts of one."""
+
+    stack: str
+    query: str
+    key: str
+    value: str
+    out: str
+    out_norm: str
+    up: str
+    down: str
+    down_norm: str
+
+
+_BERT_NAMES = _Names(
+    stack="encoder.layer",
+    query="attention.self.query",
+    key="attention.self.key",
+    value="attention.self.value",
+    out="attention.output.dense",
+    out_norm="attention.output.LayerNorm",
+    up="intermediate.dense",
+    down="output.dense",
+    down_norm="output.LayerNorm",
+)
+_DISTILBERT_NAMES = _Names(
+    stack="transformer.layer",
+    query="attention.q_lin",
+    key="attention.k_lin",
+    value="attention.v_lin",
+    out="attention.out_lin",
+    out_norm="sa_layer_norm",
+    up="ffn.lin1",
+    down="ffn.lin2",
+    down_norm="output_layer_norm",
+)
+
+
+def _read_norm(weights: Weights, name: str, width: int) -> Linear:
+    """It stays in fp32: rounding a norm's gains would tilt every text the same way."""
+    return Linear(weights.take(f"{name}.weight", width), weights.take(f"{name}.bias", width))
+
+
+def _read_layer(weights: Weights, prefix: str, names: _Names, width: int) -> Layer:
+    parts = [weights.linear(prefix + name, width, width) for name in (names.query, names.key, names.value)]
+    qkv = Linear(torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
+    out = weights.linear(prefix + names.out, width, width)
+    up = weights.linear(prefix + names.up, None, width)
+    down = weights.linear(prefix + names.down, width, len(up.weight))
+    out_norm = _read_norm(weights, prefix + names.out_norm, width)
+    down_norm = _read_norm(weights, prefix + names.down_norm, width)
+    return Layer(qkv, Output(out, out_norm), up, Output(down, down_norm))
 
 
 def is_packable(config: Mapping[str, Any]) -> bool:
@@ -58,30 +108,26 @@ class PackedEncoder:
         `sample` is a few ordinary texts, on which the effect of rounding the weights to `dtype` is measured.
         """
         distilled = config["model_type"] == "distilbert"
-        self.device, self.dtype, self.ops = weights.device, dtype, ops_for(weights.device)
+        self.device = weights.device
+        self.dtype = dtype
+        self.ops = ops_for(weights.device)
         self._heads = config["n_heads" if distilled else "num_attention_heads"]
         self._eps = 1e-12 if distilled else config["layer_norm_eps"]
         self._padding = config["pad_token_id"] if config["model_type"] in _ROBERTAS else None
-        self.width = width = config["dim" if distilled else "hidden_size"]
-
-        # Only the products' weights take `dtype`. Rounding a norm's gains would tilt every text the same way.
-        def norm(name: str) -> Linear:
-            return Linear(*(weights.take(f"{name}.{part}", width) for part in ("weight", "bias")))
+        self.width = config["dim" if distilled else "hidden_size"]
 
         def table(name: str, rows: int | None) -> torch.Tensor:
-            return weights.take(f"{prefix}embeddings.{name}_embeddings.weight", rows, width)
+            return weights.take(f"{prefix}embeddings.{name}_embeddings.weight", rows, self.width)
 
-        self._words, self._positions = table("word", None), table("position", config["max_position_embeddings"])
-        self._segments = self._words.new_zeros(1, width) if distilled else table("token_type", None)
-        self._norm, self._layers = norm(f"{prefix}embeddings.LayerNorm"), []
+        self._words = table("word", None)
+        self._positions = table("position", config["max_position_embeddings"])
+        self._segments = self._words.new_zeros(1, self.width) if distilled else table("token_type", None)
+        self._norm = _read_norm(weights, f"{prefix}embeddings.LayerNorm", self.width)
+        self._layers: list[Layer] = []
         x = self._embedded(sample)
-        stack, *parts = _DISTILBERT_NAMES if distilled else _BERT_NAMES
+        names = _DISTILBERT_NAMES if distilled else _BERT_NAMES
         for number in range(config["n_layers" if distilled else "num_hidden_layers"]):
-            *names, first_norm, up, down, second_norm = (f"{prefix}{stack}.{number}.{part}" for part in parts)
-            *qkv, out = (weights.linear(name, width, width) for name in names)
-            joined, wide = Linear(*map(torch.cat, zip(*qkv, strict=True))), weights.linear(up, None, width)
-            narrow = weights.linear(down, width, len(wide.weight))
-            layer = Layer(joined, Output(out, norm(first_norm)), wide, Output(narrow, norm(second_norm)))
+            layer = _read_layer(weights, f"{prefix}{names.stack}.{number}.", names, self.width)
             if dtype != torch.float32:
                 layer, x = rounded(layer, dtype, x, sample, self._heads, self._eps)
             self._layers.append(prepared_layer(layer))
@@ -92,17 +138,17 @@ class PackedEncoder:
 
     def layers(self, packed: Packed, depth: int | None = None, reads: Reads = "tokens") -> Iterator[State]:
         """The embeddings, then each layer's output. Each is overwritten by the next."""
-        layers, x, firsts = self._layers[:depth], self._embedded(packed), None
-        if reads != "tokens":
-            texts = np.full(len(x), -1)
-            texts[packed.bounds[:-1]] = np.arange(packed.texts)
-            firsts = Firsts(x[packed.offsets[:-1]], packed.offsets[:-1], upload(texts, self.device))
+        layers = self._layers[:depth]
+        x = self._embedded(packed)
+        firsts = None if reads == "tokens" else Firsts.of(x, packed)
         x = x.to(self.dtype)
         yield State(x, firsts.vectors if firsts else None)
         for layer in layers:
             mixed = self.ops.attention(linear(x, layer.qkv), packed, self._heads)
             if firsts and reads == "firsts" and layer is layers[-1]:
-                x, mixed, each = x[firsts.rows], mixed[firsts.rows], torch.arange(packed.texts, device=self.device)
+                x = x[firsts.rows]
+                mixed = mixed[firsts.rows]
+                each = torch.arange(packed.texts, device=self.device)
                 firsts = Firsts(firsts.vectors, each, each)
             x = self._add_and_norm(x, mixed, layer.out, firsts)
             x = self._add_and_norm(x, self.ops.linear_gelu(x, layer.up), layer.down, firsts)
@@ -114,9 +160,8 @@ class PackedEncoder:
         """The product is added onto the residual as it is made, and its bias goes in with the norm."""
         if firsts:
             residual[firsts.rows] = 0 if output.first_bias is None else output.first_bias
-        return self.ops.norm(
-            add_product(residual, x, output.linear.weight), output.linear.bias, output.norm, self._eps, firsts
-        )
+        summed = add_product(residual, x, output.linear.weight)
+        return self.ops.norm(summed, output.linear.bias, output.norm, self._eps, firsts)
 
     def last(self, packed: Packed) -> torch.Tensor:
         return deque(self.layers(packed), maxlen=1)[0].tokens
@@ -142,10 +187,14 @@ class PaddedEncoder:
     """Any other architecture, as a transformers model on padded batches."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self.device, self.width = model, model.device, model.config.hidden_size
+        self._model = model
+        self.device = model.device
+        self.width = model.config.hidden_size
 
     def last(self, packed: Packed) -> torch.Tensor:
-        lengths, parts, first = packed.lengths, [], 0
+        lengths = packed.lengths
+        parts = []
+        first = 0
         while first < packed.texts:
             # Sorted texts go together while the padding stays small.
             alike = np.abs(lengths[first:] - lengths[first]) <= lengths[first] // 8

@@ -1,5 +1,6 @@
 """One layer of the packed encoder, and its rounding to fp16."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -42,15 +43,19 @@ def rounded(
     def attend(x: torch.Tensor, qkv: Linear) -> torch.Tensor:
         return ops.attention(ops.linear(x, qkv), sample, heads)
 
-    parts = []
-    for inner, entry, output in ((attend, layer.qkv, layer.out), (ops.linear_gelu, layer.up, layer.down)):
-        low_entry, low_weight = Linear(entry.weight.to(dtype), entry.bias.to(dtype)), output.linear.weight.to(dtype)
+    def rounded_half(
+        x: torch.Tensor, inner: Callable[[torch.Tensor, Linear], torch.Tensor], entry: Linear, output: Output
+    ) -> tuple[Linear, Output, torch.Tensor]:
+        low_entry = Linear(entry.weight.to(dtype), entry.bias.to(dtype))
+        low_weight = output.linear.weight.to(dtype)
         exact = inner(x, entry) @ output.linear.weight.T
-        errors = exact - inner(x, Linear(low_entry.weight.float(), low_entry.bias.float())) @ low_weight.float().T
-        shift, first_shift = errors.mean(0), errors[sample.offsets[:-1]].mean(0)
-        parts += [
-            low_entry,
-            Output(Linear(low_weight, output.linear.bias + shift), output.norm, (first_shift - shift).to(dtype)),
-        ]
-        x = ops.norm(x + exact, output.linear.bias, output.norm, eps)
-    return Layer(*parts), x  # type: ignore[arg-type]
+        inexact = inner(x, Linear(low_entry.weight.float(), low_entry.bias.float())) @ low_weight.float().T
+        errors = exact - inexact
+        shift = errors.mean(0)
+        first_shift = errors[sample.offsets[:-1]].mean(0) - shift
+        low_output = Output(Linear(low_weight, output.linear.bias + shift), output.norm, first_shift.to(dtype))
+        return low_entry, low_output, ops.norm(x + exact, output.linear.bias, output.norm, eps)
+
+    qkv, out, x = rounded_half(x, attend, layer.qkv, layer.out)
+    up, down, x = rounded_half(x, ops.linear_gelu, layer.up, layer.down)
+    return Layer(qkv, out, up, down), x

@@ -22,7 +22,7 @@ def match_pairs(
 
     A block of references stays on the device while their predictions stream past it.
     """
-    ops, texts = ops_for(feed.device), len(tokens.lengths)
+    ops = ops_for(feed.device)
     found: list[tuple[np.ndarray, Callable[[], np.ndarray]]] = []
 
     def embedded(packed: Packed, vectors: torch.Tensor) -> Embedded:
@@ -30,21 +30,26 @@ def match_pairs(
         return Embedded(packed, vectors, inverse_norms, upload(weights[packed.ids], feed.device))
 
     def places_of(chosen: np.ndarray) -> np.ndarray:
-        places = np.full(texts, -1)
+        """Each text's place among those chosen, or -1."""
+        places = np.full(len(tokens.lengths), -1)
         places[chosen] = np.arange(len(chosen))
         return places
 
     def match(ours: Embedded, our_texts: np.ndarray, theirs: Embedded, their_places: np.ndarray) -> None:
-        left, right = places_of(our_texts)[predictions], their_places[references]
-        if len(pairs := np.flatnonzero((left >= 0) & (right >= 0))):
+        left = places_of(our_texts)[predictions]
+        right = their_places[references]
+        pairs = np.flatnonzero((left >= 0) & (right >= 0))
+        if len(pairs):
             found.append((pairs, download(ops.greedy_match(ours, theirs, left[pairs], right[pairs]))))
 
     # In order of appearance, so that a row's references share a block and its prediction is encoded once.
-    distinct = references[np.sort(np.unique(references, return_index=True)[1])]
+    _, first_appearances = np.unique(references, return_index=True)
+    distinct = references[np.sort(first_appearances)]
     for group in within_budget(tokens.lengths[distinct], _BATCHES_A_BLOCK * feed.budget):
         block = longest_first(tokens, distinct[group])
         places = places_of(block)
-        others = longest_first(tokens, np.unique(predictions[(places[references] >= 0) & (places[predictions] < 0)]))
+        lacks_prediction = (places[references] >= 0) & (places[predictions] < 0)
+        others = longest_first(tokens, np.unique(predictions[lacks_prediction]))
         with feed.turn:
             vectors = torch.cat([encoder.last(packed) for _, packed in feed.batches(tokens, block)])
             held = embedded(feed.pack(tokens, block), vectors)

@@ -19,7 +19,8 @@ def download(tensor: torch.Tensor) -> Callable[[], np.ndarray]:
     """Queues a copy to the host. The function returned waits for that copy, and for nothing queued after it."""
     if tensor.device.type != "cuda":
         return tensor.cpu().numpy
-    copy, copied = tensor.to("cpu", non_blocking=True), torch.cuda.Event(blocking=True)
+    copy = tensor.to("cpu", non_blocking=True)
+    copied = torch.cuda.Event(blocking=True)
     copied.record()
 
     def wait() -> np.ndarray:
@@ -73,6 +74,14 @@ class Firsts(NamedTuple):
     """The row of each text's first token."""
     texts: torch.Tensor
     """For each row, the text that it is the first token of, or -1."""
+
+    @classmethod
+    def of(cls, x: torch.Tensor, packed: Packed) -> "Firsts":
+        """A copy of those rows of `x`, which is [tokens, width]."""
+        rows = packed.offsets[:-1]
+        texts = np.full(len(x), -1)
+        texts[packed.bounds[:-1]] = np.arange(packed.texts)
+        return cls(x[rows], rows, upload(texts, x.device))
 
 
 class Embedded(NamedTuple):

@@ -27,16 +27,23 @@ def sparsemax(scores: np.ndarray) -> np.ndarray:
     return np.maximum(scores - thresholds.max(), 0)
 
 
+def _reads(mix: Mix) -> Reads:
+    if mix.pool != "cls":
+        return "tokens"
+    return "both" if mix.normalise else "firsts"
+
+
 def pooled(encoder: PackedEncoder, packed: Packed, mix: Mix) -> torch.Tensor:
     """[texts, width] in fp32. The mix is linear, so for avg and cls each layer is pooled first and mixed after."""
-    device, depth = encoder.device, max(layer for layer, weight in enumerate(mix.weights) if weight)
+    device = encoder.device
+    depth = max(layer for layer, weight in enumerate(mix.weights) if weight)
     lengths = upload(packed.lengths.astype(np.float32), device)[:, None]
-    text, skipped = owners(packed.lengths), np.flatnonzero(packed.ids == mix.padding)
-    reads: Reads = "tokens" if mix.pool != "cls" else "both" if mix.normalise else "firsts"
+    skipped = np.flatnonzero(packed.ids == mix.padding)
     if mix.pool == "max" or len(skipped):
-        token_texts, skipped_tokens = upload(text, device), upload(skipped, device)
-    mixed = torch.zeros(len(text) if mix.pool == "max" else packed.texts, encoder.width, device=device)
-    for layer, (x, firsts) in enumerate(encoder.layers(packed, depth, reads)):
+        token_texts = upload(owners(packed.lengths), device)
+        skipped_tokens = upload(skipped, device)
+    mixed = torch.zeros(len(packed.ids) if mix.pool == "max" else packed.texts, encoder.width, device=device)
+    for layer, (x, firsts) in enumerate(encoder.layers(packed, depth, _reads(mix))):
         if not mix.weights[layer]:
             continue
         if mix.normalise or mix.pool == "avg":
@@ -45,9 +52,11 @@ def pooled(encoder: PackedEncoder, packed: Packed, mix: Mix) -> torch.Tensor:
             mean, square = sums.mean(2, keepdim=True) / lengths
             scale = torch.rsqrt(torch.addcmul(square, mean, mean, value=-1) + 1e-12)
         if mix.pool == "avg":
-            part = (sums[0] / lengths - mean) * scale if mix.normalise else sums[0] / lengths
+            totals, _ = sums
+            part = (totals / lengths - mean) * scale if mix.normalise else totals / lengths
             if len(skipped):
-                within, rows = token_texts[skipped_tokens], x[skipped_tokens].float()
+                within = token_texts[skipped_tokens]
+                rows = x[skipped_tokens].float()
                 rows = (rows - mean[within]) * scale[within] if mix.normalise else rows
                 part.index_add_(0, within, -rows / lengths[within])
         elif mix.pool == "max":

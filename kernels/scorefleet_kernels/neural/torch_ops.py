@@ -52,10 +52,12 @@ def add_product(residual: torch.Tensor, x: torch.Tensor, weight: torch.Tensor) -
 
 def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:
     """Self-attention within each text. Neighbours of equal length go in one call, so sorted texts are quickest."""
-    out, start = qkv.new_empty(len(qkv), qkv.shape[1] // 3), 0
+    out = qkv.new_empty(len(qkv), qkv.shape[1] // 3)
+    start = 0
     for length, run in groupby(packed.lengths.tolist()):
         texts = len(list(run))
-        rows = slice(start, start := start + texts * length)
+        rows = slice(start, start + texts * length)
+        start = rows.stop
         q, k, v = qkv[rows].view(texts, length, 3, heads, out.shape[1] // heads).permute(2, 0, 3, 1, 4)
         out[rows].view_as(q.transpose(1, 2)).copy_(F.scaled_dot_product_attention(q, k, v).transpose(1, 2))
     return out
@@ -63,16 +65,20 @@ def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:
 
 def text_sums(x: torch.Tensor, packed: Packed) -> torch.Tensor:
     """[2, texts, width] in fp32: the sums over each text's tokens of x, and of its squares."""
-    text, x = upload(owners(packed.lengths), x.device), x.float()
+    text = upload(owners(packed.lengths), x.device)
+    x = x.float()
     return torch.stack([x.new_zeros(packed.texts, x.shape[1]).index_add_(0, text, part) for part in (x, x * x)])
 
 
 def greedy_match(ours: Embedded, theirs: Embedded, left: np.ndarray, right: np.ndarray) -> torch.Tensor:
     """[pairs, 2]: the weighted sum of each token's best cosine in the other text, for our text and for theirs."""
     out = ours.weights.new_empty(len(left), 2)
+    our_sums, their_sums = out.unbind(1)
     for pair, (i, j) in enumerate(zip(left.tolist(), right.tolist(), strict=True)):
-        a, b = slice(*ours.packed.bounds[i : i + 2]), slice(*theirs.packed.bounds[j : j + 2])
+        a = slice(ours.packed.bounds[i], ours.packed.bounds[i + 1])
+        b = slice(theirs.packed.bounds[j], theirs.packed.bounds[j + 1])
         cosines = ours.vectors[a].float() @ theirs.vectors[b].float().T
         cosines *= ours.inverse_norms[a, None] * theirs.inverse_norms[b]
-        out[pair, 0], out[pair, 1] = cosines.amax(1) @ ours.weights[a], cosines.amax(0) @ theirs.weights[b]
+        our_sums[pair] = cosines.amax(1) @ ours.weights[a]
+        their_sums[pair] = cosines.amax(0) @ theirs.weights[b]
     return out

@@ -1,5 +1,6 @@
 """The operations of torch_ops as Triton kernels, for CUDA."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -46,7 +47,8 @@ def _norm(
 
 
 def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float, firsts: Firsts | None = None) -> torch.Tensor:
-    kept, width = (firsts.vectors, firsts.texts) if firsts else (None, None), x.shape[1]
+    kept = (firsts.vectors, firsts.texts) if firsts else (None, None)
+    width = x.shape[1]
     _norm[(len(x),)](x, bias, *layer, eps, *kept, width, triton.next_power_of_2(width), num_warps=2)
     return x
 
@@ -70,9 +72,10 @@ def _linear_gelu(
     K: tl.constexpr,
     PROGRAMS: tl.constexpr,
 ) -> None:
-    """A persistent product: each program takes every PROGRAMS-th tile."""
+    """A persistent product: each program takes every PROGRAMS-th tile of 128 rows by 256 columns, 64 deep at a time."""
     for tile in tl.range(tl.program_id(0), tl.cdiv(rows, 128) * (N // 256), PROGRAMS, flatten=True):
-        m, n = tile // (N // 256) * 128, tile % (N // 256) * 256
+        m = tile // (N // 256) * 128
+        n = tile % (N // 256) * 256
         y = tl.zeros([128, 256], tl.float32)
         for k in range(K // 64):
             y = tl.dot(x.load([m, k * 64]), weight.load([n, k * 64]).T, y)
@@ -93,11 +96,16 @@ def _persistent_programs(device: torch.device) -> int:
 
 
 def linear_gelu(x: torch.Tensor, layer: Linear) -> torch.Tensor:
-    (n, k), programs = layer.weight.shape, _persistent_programs(x.device)
+    n, k = layer.weight.shape
+    programs = _persistent_programs(x.device)
     if not (TensorDescriptor and programs) or x.dtype != torch.float16 or n % 256 or k % 64:
         return torch_ops.linear_gelu(x, layer)
     out = x.new_empty(len(x), n)
-    tiles = map(TensorDescriptor.from_tensor, (x, layer.weight, out), ([128, 64], [256, 64], [128, 128]))
+    tiles = (
+        TensorDescriptor.from_tensor(x, [128, 64]),
+        TensorDescriptor.from_tensor(layer.weight, [256, 64]),
+        TensorDescriptor.from_tensor(out, [128, 128]),
+    )
     _linear_gelu[(programs,)](*tiles, layer.bias, len(x), n, k, programs, num_stages=3, num_warps=8)
     return out
 
@@ -138,7 +146,8 @@ def _attention(
             v = tl.load(at + 2 * width, columns[:, None] < length, 0.0)
             logits = tl.where(columns[None, :] < length, tl.dot(q, tl.trans(k)) * scale, -float("inf"))
             new_top = tl.maximum(top, tl.max(logits, 1))
-            weights, fade = tl.exp2(logits - new_top[:, None]), tl.exp2(top - new_top)
+            weights = tl.exp2(logits - new_top[:, None])
+            fade = tl.exp2(top - new_top)
             total = total * fade + tl.sum(weights, 1)
             mixed = tl.dot(weights.to(v.dtype), v, mixed * fade[:, None])
             top = new_top
@@ -149,7 +158,8 @@ def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:
     dim = qkv.shape[1] // 3 // heads
     if qkv.dtype != torch.float16 or dim not in (16, 32, 64, 128):
         return torch_ops.attention(qkv, packed, heads)
-    out, scale = qkv.new_empty(len(qkv), heads * dim), dim**-0.5 * 1.4426950408889634  # For exp2.
+    out = qkv.new_empty(len(qkv), heads * dim)
+    scale = dim**-0.5 * math.log2(math.e)  # For exp2.
     _attention[(heads * packed.texts,)](qkv, out, packed.offsets, scale, heads, dim, 64, 64, num_stages=1)
     return out
 
@@ -160,7 +170,8 @@ def _text_sums(
 ) -> None:
     start, length = _text(offsets, tl.program_id(0))
     column = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    total, squared = tl.zeros([16, BLOCK], tl.float32), tl.zeros([16, BLOCK], tl.float32)
+    total = tl.zeros([16, BLOCK], tl.float32)
+    squared = tl.zeros([16, BLOCK], tl.float32)
     for first in range(0, length, 16):
         rows = first + tl.arange(0, 16)
         inside = (rows[:, None] < length) & (column[None, :] < WIDTH)
@@ -173,7 +184,8 @@ def _text_sums(
 
 def text_sums(x: torch.Tensor, packed: Packed) -> torch.Tensor:
     out = x.new_empty(2, packed.texts, x.shape[1], dtype=torch.float32)
-    _text_sums[(packed.texts, triton.cdiv(x.shape[1], 256))](x, packed.offsets, out[0], out[1], x.shape[1], 256)
+    sums, squares = out
+    _text_sums[(packed.texts, triton.cdiv(x.shape[1], 256))](x, packed.offsets, sums, squares, x.shape[1], 256)
     return out
 
 
@@ -192,15 +204,18 @@ def _best_cosines(
     side: tl.tensor,
     WIDTH: tl.constexpr,
 ) -> None:
-    pair, step = tl.program_id(0), tl.arange(0, 64)
+    pair = tl.program_id(0)
+    step = tl.arange(0, 64)
     a, a_length = _text(our_offsets, tl.load(left + pair))
     b, b_length = _text(their_offsets, tl.load(right + pair))
     total = 0.0
     for i in range(0, a_length, 64):
-        rows, in_a = a + i + step, i + step < a_length
+        rows = a + i + step
+        in_a = i + step < a_length
         best = tl.full([64], -float("inf"), tl.float32)
         for j in range(0, b_length, 64):
-            columns, in_b = b + j + step, j + step < b_length
+            columns = b + j + step
+            in_b = j + step < b_length
             products = tl.zeros([64, 64], tl.float32)
             for d in range(0, WIDTH, 64):
                 dim = d + step[None, :]
@@ -215,10 +230,9 @@ def _best_cosines(
 
 def greedy_match(ours: Embedded, theirs: Embedded, left: np.ndarray, right: np.ndarray) -> torch.Tensor:
     out = ours.weights.new_empty(len(left), 2)
-    a, b = (
-        (side.vectors, side.inverse_norms, side.packed.offsets, upload(texts, out.device))
-        for side, texts in ((ours, left), (theirs, right))
-    )
-    _best_cosines[(len(left),)](*a, *b, ours.weights, out, 0, ours.vectors.shape[1])
-    _best_cosines[(len(left),)](*b, *a, theirs.weights, out, 1, ours.vectors.shape[1])
+    width = ours.vectors.shape[1]
+    our_texts = ours.vectors, ours.inverse_norms, ours.packed.offsets, upload(left, out.device)
+    their_texts = theirs.vectors, theirs.inverse_norms, theirs.packed.offsets, upload(right, out.device)
+    _best_cosines[(len(left),)](*our_texts, *their_texts, ours.weights, out, side=0, WIDTH=width)
+    _best_cosines[(len(left),)](*their_texts, *our_texts, theirs.weights, out, side=1, WIDTH=width)
     return out

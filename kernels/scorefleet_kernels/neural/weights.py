@@ -12,19 +12,23 @@ class WeightsError(Exception):
     """The message names the tensor."""
 
 
+def _modern(name: str) -> str:
+    """Checkpoints from TensorFlow's time have other names for a norm's two tensors."""
+    return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
+
+
 class Weights:
     def __init__(self, tensors: Mapping[str, torch.Tensor], device: torch.device) -> None:
-        old = {"gamma": "weight", "beta": "bias"}
         self.device = device
-        self.left = {re.sub(r"(?<=LayerNorm\.)(gamma|beta)$", lambda m: old[m[0]], k): v for k, v in tensors.items()}
+        self.left = {_modern(name): tensor for name, tensor in tensors.items()}
 
     def take(self, name: str, *shape: int | None) -> torch.Tensor:
         """None in `shape` is a size that the file decides."""
-        if not isinstance(tensor := self.left.pop(name, None), torch.Tensor):
+        tensor = self.left.pop(name, None)
+        if not isinstance(tensor, torch.Tensor):
             raise WeightsError(f"it lacks the tensor {name}")
-        if tensor.dim() != len(shape) or any(
-            size not in (None, has) for size, has in zip(shape, tensor.shape, strict=True)
-        ):
+        sizes_fit = all(size in (None, has) for size, has in zip(shape, tensor.shape, strict=False))
+        if tensor.dim() != len(shape) or not sizes_fit:
             raise WeightsError(f"its tensor {name} has the shape {tuple(tensor.shape)}, where {shape} is needed")
         return tensor.detach().to(self.device).float().contiguous()
 
@@ -35,11 +39,12 @@ class Weights:
     def stack(self, names: str, inputs: int) -> list[Linear]:
         """As many linear layers as the file has, named by `names` with 0, 1 and so on."""
         layers = [self.linear(f"{names}.0", None, inputs)]
-        while f"{(name := f'{names}.{len(layers)}')}.weight" in self.left:
-            layers.append(self.linear(name, None, len(layers[-1].weight)))
+        while f"{names}.{len(layers)}.weight" in self.left:
+            layers.append(self.linear(f"{names}.{len(layers)}", None, len(layers[-1].weight)))
         return layers
 
     def finish(self, unused: str) -> None:
         """`unused` is a pattern for the tensors that are known to play no part in a score."""
-        if others := [name for name in self.left if not re.search(f"{unused}|position_ids$", name)]:
-            raise WeightsError(f"it has a tensor that is not understood, {others[0]}")
+        for name in self.left:
+            if not re.search(f"{unused}|position_ids$", name):
+                raise WeightsError(f"it has a tensor that is not understood, {name}")
