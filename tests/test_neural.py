@@ -174,14 +174,24 @@ def test_radgraph_scores_blank_and_looping_reports(stand_ins):
     spec = stand_ins.radgraph()
     assert scorefleet.score([" \n", ""], ["Clear.", "Clear."], spec).rows["radgraph-partial"].to_pylist() == [0, 0]
     assert scorefleet.score([""], [" "], spec)["radgraph-partial"] == 0
-    assert scorefleet.score(["no effusion . " * 900, ""], ["a b", "a b"], spec).rows["radgraph-simple"][1].as_py() == 0
+    assert scorefleet.score(["no effusion . " * 300, ""], ["a b", "a b"], spec).rows["radgraph-simple"][1].as_py() == 0
     tracemalloc.start()
-    looping = "no effusion . " * 2000
+    looping = "no effusion . " * 700
     result = scorefleet.score([looping], [looping], spec)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert result["radgraph-complete"] == 1
-    assert peak < 500e6
+    assert peak < 100e6
+
+
+@pytest.mark.parametrize("name", ["radgraph", "radcliq"])
+def test_radgraph_refuses_too_many_words_before_it_fetches_a_model(name, monkeypatch):
+    monkeypatch.setattr(files, "_from_hub", lambda *arguments: pytest.fail("it fetched a model"))
+    with pytest.raises(InputError, match=r"at most 4,096 words.*prediction of b in row 2 has 4,097") as refusal:
+        scorefleet.score({"a": ["x", "y"], "b": ["effusion " * 4096, "effusion " * 4097]}, ["x", "y"], name)
+    assert "effusion" not in str(refusal.value)
+    with pytest.raises(InputError, match="the reference in row 1 has 12,000"):
+        scorefleet.score(["x"], ["a." * 6000], name)
 
 
 def test_uncertain_findings_can_count_as_negative(stand_ins):
@@ -228,7 +238,7 @@ def test_radcliq_has_an_inverse_only_where_it_is_positive():
 
 
 def edited(source, target, change):
-    checkpoint = torch.load(source)
+    checkpoint = torch.load(source, "cpu")
     change(checkpoint)
     target.parent.mkdir(parents=True, exist_ok=True)
     torch.save(checkpoint, target)
@@ -300,7 +310,7 @@ def test_radgraph_reads_physionets_namespace_from_a_folder_and_refuses_coreferen
     spec = stand_ins.radgraph("radgraph")
     folder = shutil.copytree(stand_ins.folder / "radgraph", tmp_path / "model")
     torch.save(
-        {k.replace("radgraph__", "None__"): v for k, v in torch.load(folder / "weights.th").items()},
+        {k.replace("radgraph__", "None__"): v for k, v in torch.load(folder / "weights.th", "cpu").items()},
         folder / "weights.th",
     )
     for file in list(folder.glob("vocabulary/radgraph__*")):

@@ -44,7 +44,7 @@ def joint_scores(
     truncated |= (text_truncated[distinct] & (distinct != _ABSENT)).any(1)
     feed = device.feed(len(joined.ids), advance)
     (scores,) = feed.outputs(joined, lambda packed: [head(encoder(packed))], token_types)
-    return scores[places].mean(0, dtype=np.float64), truncated[places].any(0)
+    return scores[places].mean(0, dtype=np.float64), truncated[places].max(0)
 
 
 def _joined(encoder: CometEncoder, tokens: Tokens, passes: np.ndarray) -> tuple[Tokens, np.ndarray | None, np.ndarray]:

@@ -17,7 +17,8 @@ from scorefleet_kernels.neural.weights import Weights, WeightsError
 @contextmanager
 def _quiet() -> Iterator[None]:
     """transformers would list every tensor of the layers that are left out on purpose."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
@@ -39,16 +40,18 @@ def hub_encoder(files: ModelFiles, device: torch.device, dtype: torch.dtype, dep
             raise
         except Exception as error:  # Each weight format has errors of its own.
             raise WeightsError(f"transformers cannot load it: {str(error).splitlines()[0]}") from error
-        if missing := sorted(key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder."))):
+        missing = sorted(key for key in report["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
+        if missing:
             raise WeightsError(f"it lacks the tensor {missing[0]}")
         if is_packable(config.to_dict()):
             return packed_encoder(files, Weights(model.state_dict(), device), "", dtype, pieces, depth)
         model = model.get_encoder() if hasattr(model, "decoder") else model
         try:
             ids = torch.tensor([[*pieces.before, *pieces.of_words(["a b"]).ids, *pieces.after]])
-            found = len(model(ids, attention_mask=torch.ones_like(ids), output_hidden_states=True).hidden_states) - 1
+            output = model(ids, attention_mask=torch.ones_like(ids), output_hidden_states=True)
+            _embeddings, *layers = output.hidden_states
         except Exception as error:
             raise WeightsError("it does not encode text") from error
-        if found != depth:
+        if len(layers) != depth:
             raise WeightsError(f"its architecture cannot be cut to {depth} layers")
     return padded_encoder(model, device, dtype)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
 
 from scorefleet.columns import texts_of
 from scorefleet.errors import InputError
@@ -20,6 +20,7 @@ from scorefleet_kernels.lexical.splitters import SPACES
 from scorefleet_kernels.lexical.tokens import Tokens, tokenise
 from scorefleet_kernels.ragged import bounds_from, flattened, ranges
 
+_PRINTABLE_ASCII = slice(ord("!"), ord("~") + 1)
 _PROBE = ["No", " 1.5-cm", " (left)", " nodule's", " seen,  as", " :", " 25", " %", " . é x\nend", " 's"]
 
 
@@ -28,9 +29,8 @@ def _reading(files: ModelFiles) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # `tokenizers` raises nothing narrower.
-        raise InputError(
-            f"Cannot read the tokenizer in {files.folder}: {str(error).strip().splitlines()[0]}"
-        ) from error
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"Cannot read the tokenizer in {files.folder}: {reason}") from error
 
 
 def auto_tokenizer(files: ModelFiles) -> Any:
@@ -46,15 +46,19 @@ def tokenizer_settings(files: ModelFiles) -> dict[str, Any]:
         return json.loads(file.read_bytes()) if file.exists() else {}
 
 
-def _read(files: ModelFiles, as_python: bool) -> Tokenizer:
+def _as_published(files: ModelFiles) -> Tokenizer:
     # transformers 5 rebuilds tokenizers in its own way, and the file gives the same ids under every version.
     if "tokenizer.json" in files.names:
         with _reading(files):
-            tokenizer = Tokenizer.from_file(str(files.folder / "tokenizer.json"))
-    elif (built := auto_tokenizer(files)).is_fast:
-        tokenizer = built.backend_tokenizer
-    else:
+            return Tokenizer.from_file(str(files.folder / "tokenizer.json"))
+    built = auto_tokenizer(files)
+    if not built.is_fast:
         raise InputError(f"{files.name} has a tokenizer in Python alone. Add a tokenizer.json to a copy of it.")
+    return built.backend_tokenizer
+
+
+def _read(files: ModelFiles, as_python: bool) -> Tokenizer:
+    tokenizer = _as_published(files)
     tokenizer.no_padding()
     tokenizer.no_truncation()
     if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
@@ -65,12 +69,27 @@ def _read(files: ModelFiles, as_python: bool) -> Tokenizer:
             lowercase=settings.get("do_lower_case", tokenizer.normalizer.lowercase),
         )
         tokenizer.normalizer = normalizers.Sequence([chosen, normalizers.NFC()]) if as_python else chosen
-    elif as_python and isinstance(tokenizer.normalizer, normalizers.Precompiled):
-        # SentencePiece splits at the space alone, once its own table has mapped other whitespace to that.
-        steps = tokenizer.pre_tokenizer
-        if isinstance(steps, pre_tokenizers.Sequence) and isinstance(steps[0], pre_tokenizers.WhitespaceSplit):
-            steps[0] = pre_tokenizers.CharDelimiterSplit(" ")
+    elif isinstance(tokenizer.normalizer, normalizers.Precompiled) and _starts_by_splitting_at_whitespace(tokenizer):
+        if as_python:
+            # SentencePiece splits at the space alone, once its own table has mapped other whitespace to that.
+            tokenizer.pre_tokenizer[0] = pre_tokenizers.CharDelimiterSplit(" ")
+        elif "tokenizer.json" not in files.names:
+            _convert_as_transformers_4(tokenizer)
     return tokenizer
+
+
+def _starts_by_splitting_at_whitespace(tokenizer: Tokenizer) -> bool:
+    steps = tokenizer.pre_tokenizer
+    return isinstance(steps, pre_tokenizers.Sequence) and isinstance(steps[0], pre_tokenizers.WhitespaceSplit)
+
+
+def _convert_as_transformers_4(tokenizer: Tokenizer) -> None:
+    """The official packages run on that version, which treats whitespace otherwise when it converts SentencePiece."""
+    tidying = [normalizers.Strip(left=False, right=True), normalizers.Replace(Regex(" {2,}"), "▁")]
+    tokenizer.normalizer = normalizers.Sequence([tokenizer.normalizer, *tidying])
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    if tokenizer.token_to_id("<mask>") is not None:
+        tokenizer.add_special_tokens([AddedToken("<mask>", lstrip=True, normalized=False)])
 
 
 class Pieces:
@@ -80,13 +99,13 @@ class Pieces:
         added = self._tokenizer.get_added_tokens_decoder().values()
         # These swallow the whitespace before them, and Python counts more characters as whitespace.
         self._greedy = [token.content for token in added if as_python and (token.lstrip or token.content == "<mask>")]
-        self.size, self.words = (
-            self._tokenizer.get_vocab_size(),
-            self._tokenizer.get_vocab_size(with_added_tokens=False),
-        )
+        self.size = self._tokenizer.get_vocab_size()
+        self.words = self._tokenizer.get_vocab_size(with_added_tokens=False)
         sample = self._tokenizer.encode("a")
-        first, last = np.flatnonzero(np.array(sample.special_tokens_mask) == 0)[[0, -1]]
-        self.before, self.after = sample.ids[:first], sample.ids[last + 1 :]
+        ordinary = np.flatnonzero(np.array(sample.special_tokens_mask) == 0)
+        # The special tokens that go around a text.
+        self.before = sample.ids[: ordinary[0]]
+        self.after = sample.ids[ordinary[-1] + 1 :]
         self._split = self._splitter()
 
     def id_of(self, token: str) -> int | None:
@@ -120,12 +139,15 @@ class Pieces:
         added = [token.content.encode() for token in self._tokenizer.get_added_tokens_decoder().values()]
         ends_safely, starts_safely = np.zeros((2, 256), np.bool_)
         if self._splits_at_spaces() and not any(b" " in token.strip() for token in added):
-            ends_safely[33:127] = starts_safely[33:127] = True
+            ends_safely[_PRINTABLE_ASCII] = True
+            starts_safely[_PRINTABLE_ASCII] = True
             # An added token may swallow the spaces beside it.
-            ends_safely[[token[-1] for token in added]] = starts_safely[[token[0] for token in added]] = False
+            ends_safely[[token[-1] for token in added]] = False
+            starts_safely[[token[0] for token in added]] = False
         return partial(before_safe_spaces, ends_safely, starts_safely)
 
     def _splits_at_spaces(self) -> bool:
-        if (splitter := self._tokenizer.pre_tokenizer) is None or len(splitter.pre_tokenize_str("a b c")) != 3:
+        splitter = self._tokenizer.pre_tokenizer
+        if splitter is None or len(splitter.pre_tokenize_str("a b c")) != 3:
             return False
         return self.of_words(_PROBE).ids.tolist() == self.of_words(["".join(_PROBE)]).ids.tolist()

@@ -21,8 +21,9 @@ _XL_APART = (").", "%.", ".'", "%,", "%)")
 def _splitter(first_version: bool) -> Splitter:
     if first_version:
         return by_kinds(kinds_of(RUN, (SPACES, GAP), ("/,:.!?()", ALONE)))
-    kinds, apart = kinds_of(PUNCTUATION, (SPACES, GAP)), np.zeros((256, 256), np.bool_)
+    kinds = kinds_of(PUNCTUATION, (SPACES, GAP))
     kinds[characters_in(r"\w")] = RUN
+    apart = np.zeros((256, 256), np.bool_)
     for left, right in map(str.encode, _XL_APART):
         apart[left, right] = True
     return partial(word_and_punctuation_runs, kinds, apart)

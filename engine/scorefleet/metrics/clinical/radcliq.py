@@ -86,6 +86,7 @@ class RadCliQ(NeuralMetric):
 
     def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
+        self._asked_parts().radgraph.check(corpus)
 
     def _asked_parts(self) -> Parts:
         return Parts(

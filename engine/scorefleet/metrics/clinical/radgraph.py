@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast, get_args
 import numpy as np
 import pyarrow as pa
 
+from scorefleet.columns import arrow_of, bounds_of
+from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, MeanMetric, OfficialScorer, Tolerance
 from scorefleet.metrics.batch import Batch
@@ -19,6 +21,7 @@ from scorefleet.metrics.neural.base import NeuralMetric, device_of, official_has
 from scorefleet.models.annotation_columns import flags_of
 from scorefleet.models.files import find_encoder
 from scorefleet.models.radgraph_archive import describe, find_archive
+from scorefleet.text.radgraph_words import report_words
 
 if TYPE_CHECKING:
     from scorefleet.models.radgraph import RadGraphAnnotator
@@ -29,6 +32,8 @@ REXRANK = 0
 """The place of `radgraph-rexrank` among the statistics of that definition."""
 
 _REPOSITORY = "StanfordAIMI/RRG_scorers"
+# Every pair of a text's entities is scored, so its time grows with the square of its length.
+_MOST_WORDS = 4096
 
 
 def official_radgraph_model(options: dict[str, Any]) -> Any:
@@ -124,10 +129,16 @@ class RadGraph(NeuralMetric, MeanMetric):
 
     def check(self, corpus: Corpus) -> None:
         require_one_reference(self, corpus)
+        variant = self._model_and_variant()[1] or self._usual_variant
+        for system, predictions in corpus.systems.items():
+            _require_few_words(predictions, variant, corpus, f"the prediction of {system}")
+        _require_few_words(
+            corpus.references.flatten(), variant, corpus, "the reference" if corpus.systems else "the text"
+        )
 
     def resolve(self, context: Context) -> Self:
         model, variant = self._model_and_variant()
-        usual: Variant = "radgraph" if self.definition == "rexrank" else "radgraph-xl"
+        usual = self._usual_variant
         archive = find_archive(model, variant or usual, self.option("model"))
         description = describe(archive)
         # A local archive says which variant it is by the name that its labels are under.
@@ -137,6 +148,10 @@ class RadGraph(NeuralMetric, MeanMetric):
             raise archive.refusal(f"it has no labels for {variant}, only for {held}")
         encoder = find_encoder(self.encoder or description.encoder, self.option("encoder"))
         return replace(self, variant=variant, files=(archive, encoder), precision=self.precision_in(context))
+
+    @property
+    def _usual_variant(self) -> Variant:
+        return "radgraph" if self.definition == "rexrank" else "radgraph-xl"
 
     def _model_and_variant(self) -> tuple[str, Variant | None]:
         """`model` may be the name of a published variant, with or without a revision of their repository."""
@@ -177,3 +192,25 @@ class RadGraph(NeuralMetric, MeanMetric):
 
     def tolerance(self, column: str) -> Tolerance:
         return self.decision_tolerance()
+
+
+def _require_few_words(texts: pa.Array, variant: str, corpus: Corpus, whose: str) -> None:
+    """`texts` has one for each row of the corpus."""
+    long_rows = np.flatnonzero(np.diff(bounds_of(texts)) > _MOST_WORDS)  # A word has at least one byte.
+    if not len(long_rows):
+        return
+    words, _ = report_words(texts.take(arrow_of(long_rows)), variant)
+    too_long = np.flatnonzero(words.lengths > _MOST_WORDS)
+    if len(too_long):
+        first = too_long[0]
+        raise InputError(
+            f"RadGraph reads at most {_MOST_WORDS:,} words and punctuation marks a text, and {whose} "
+            f"{_place_of(corpus, long_rows[first])} has {words.lengths[first]:,} (texts over the limit: "
+            f"{len(too_long):,}). Shorten them, or leave the metric out."
+        )
+
+
+def _place_of(corpus: Corpus, row: int) -> str:
+    if corpus.ids is not None:
+        return f"with the id {corpus.ids[row].as_py()!r}"
+    return f"in row {row + 1 if corpus.row_numbers is None else corpus.row_numbers[row]}"
