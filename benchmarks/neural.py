@@ -5,6 +5,7 @@ Loading is left out and tokenising is counted. On a GPU the gaps from the offici
 
 import gc
 import tempfile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +16,22 @@ from benchmarks.measure import Record, rate_within, timed
 from fixtures.reports import reports
 from fixtures.stand_ins import StandIns
 
-# On one H100: pairs a second, the ratio to the official package, and the largest gap for a row and for the mean.
+
+class Target(NamedTuple):
+    """On one H100."""
+
+    pairs_a_second: int
+    times_the_official: int
+    row_gap: float | None
+    mean_gap: float
+
+
 TARGETS = {
-    "bertscore": (8500, 28, 5e-4, 3e-5),
-    "comet": (5000, 30, 3e-3, 2e-4),
-    "cometkiwi": (4500, 20, 3e-3, 2e-4),
-    "chexbert": (18000, 380, None, 1e-3),
-    "radgraph": (10000, 500, None, 1e-3),
+    "bertscore": Target(8500, 28, 5e-4, 3e-5),
+    "comet": Target(5000, 30, 3e-3, 2e-4),
+    "cometkiwi": Target(4500, 20, 3e-3, 2e-4),
+    "chexbert": Target(18000, 380, None, 1e-3),
+    "radgraph": Target(10000, 500, None, 1e-3),
 }
 PEERS = {"bertscore": "bert-score", "comet": "unbabel-comet", "chexbert": "f1chexbert", "radgraph": "radgraph"}
 FP32_ROWS = 16384
@@ -31,11 +41,10 @@ def run(settings):
     references, (predictions,) = reports(settings.rows + 2048)
     with tempfile.TemporaryDirectory() as folder:
         stand_ins = StandIns(settings.stand_ins or folder, "full")
-        for name in (name for name in TARGETS if settings.wants(name)):
+        measure = _on_gpu if torch.cuda.is_available() else _on_cpu
+        for name in filter(settings.wants, TARGETS):
             spec = getattr(stand_ins, name)() + (",source=reference" if "comet" in name else "")
-            yield from (_on_gpu if torch.cuda.is_available() else _on_cpu)(
-                name, spec, predictions, references, settings
-            )
+            yield from measure(name, spec, predictions, references, settings)
             gc.collect()
 
 
@@ -58,14 +67,21 @@ def _on_cpu(name, spec, predictions, references, settings):
     )
 
 
+def _summarised(result):
+    """The intervals are worked out when they are first asked for, and count towards the time."""
+    assert result.summary
+    return result
+
+
 def _on_gpu(name, spec, predictions, references, settings):
-    (rate, ratio, row_gap, mean_gap), rows = TARGETS[name], settings.rows
+    rate, ratio, row_gap, mean_gap = TARGETS[name]
+    rows = settings.rows
     columns = pa.array(predictions), pa.array(references)
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     with scorefleet.Scorer(spec, ray="off") as scorer:
         scorer.score(*(column[rows:] for column in columns))
-        seconds, (result, _) = timed(lambda: (r := scorer.score(*(column[:rows] for column in columns)), r.summary))
+        seconds, result = timed(lambda: _summarised(scorer.score(*(column[:rows] for column in columns))))
     yield Record(f"{name}, GPU", rows / seconds, at_least=rate)
     yield Record(
         f"{name}, GPU memory", torch.cuda.max_memory_reserved() / 1e9, "GB", at_most=8 if name == "bertscore" else None

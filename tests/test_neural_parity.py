@@ -147,7 +147,7 @@ def test_comet_through_the_packages_own_loader_with_lightnings_settings_class(st
     spec, file = stand_ins.comet("pickled", **COMETS["kiwi"]), stand_ins.folder / "pickled/checkpoints/model.ckpt"
     samples = [{"mt": "No effusion.", "src": "The lungs are clear."}]
     (expected,) = comet.load_from_checkpoint(file).predict(samples, gpus=0, num_workers=0).scores
-    checkpoint = torch.load(file)
+    checkpoint = torch.load(file, "cpu")
     torch.save(checkpoint | {"hyper_parameters": AttributeDict(checkpoint["hyper_parameters"])}, file)
     result = scorefleet.score(["No effusion."], ["The lungs are clear."], spec, device="cpu")
     assert result["comet"] == pytest.approx(expected, abs=1e-5)

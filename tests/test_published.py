@@ -81,15 +81,53 @@ def test_radcliq_from_its_parts(moerad):
     np.testing.assert_allclose(combine(parts), scores["RadCliQ-v1"], rtol=0, atol=1e-7)
 
 
-def with_published_weights(predictions, references, spec):
+def require_downloaded(repository, *names):
     """Skips unless `scorefleet download` has put them in the hub's cache: they are several gigabytes."""
     from huggingface_hub import try_to_load_from_cache
 
+    for name in names:
+        if not isinstance(try_to_load_from_cache(repository, name), str):
+            pytest.skip(f"{name} of {repository} has not been downloaded")
+
+
+def with_published_weights(predictions, references, spec):
     needs = {"chexbert": ["chexbert.pth"], "radcliq": ["chexbert.pth", "radgraph.tar.gz"]}
-    for file in needs.get(spec) or [f"{spec.partition('=')[2]}.tar.gz"]:
-        if not isinstance(try_to_load_from_cache("StanfordAIMI/RRG_scorers", file), str):
-            pytest.skip(f"the published {file} has not been downloaded")
+    require_downloaded("StanfordAIMI/RRG_scorers", *needs.get(spec, [f"{spec.partition('=')[2]}.tar.gz"]))
     return scorefleet.score(predictions, references, f"{spec}{',' if ':' in spec else ':'}precision=fp32")
+
+
+# The inputs and values of the tests of naist-nlp/mbrs (MIT). Its tolerance is 5e-6, and ours for COMET 1e-5.
+MBRS_SOURCE = "これはテストです"
+MBRS_PREDICTIONS = [
+    "this is a test",
+    "another test",
+    "this is a fest",
+    "Producția de zahăr primă va fi exprimată în ceea ce privește zahărul alb;",
+]
+MBRS_COMET = {
+    "ref": [0.54616, 0.59092, 0.50268, 0.40692],
+    "this is a test": [0.99257, 0.81587, 0.75507, 0.37781],
+    "producţia de zahăr brut se exprimă în zahăr alb;": [0.40706, 0.38636, 0.38999, 0.78060],
+}
+
+
+def published_comet(name, predictions, references):
+    require_downloaded(f"Unbabel/{name}", "checkpoints/model.ckpt")
+    spec = f"comet:model=Unbabel/{name},precision=fp32"
+    result = scorefleet.score(predictions, references, spec, sources=[MBRS_SOURCE] * len(predictions))
+    assert f"published={name}" in result.records[0]["signature"]
+    return result.rows["comet"].to_numpy()
+
+
+def test_comet_on_the_published_weights():
+    references = [reference for reference in MBRS_COMET for _ in MBRS_PREDICTIONS]
+    found = published_comet("wmt22-comet-da", MBRS_PREDICTIONS * len(MBRS_COMET), references)
+    np.testing.assert_allclose(found, np.concatenate(list(MBRS_COMET.values())), rtol=0, atol=1.5e-5)
+
+
+def test_cometkiwi_on_the_published_weights():
+    found = published_comet("wmt22-cometkiwi-da", MBRS_PREDICTIONS, None)
+    np.testing.assert_allclose(found, [0.86415, 0.83704, 0.65335, 0.29771], rtol=0, atol=1.5e-5)
 
 
 def test_radcliq_of_each_row_on_the_published_weights(moerad):
