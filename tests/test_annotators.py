@@ -61,6 +61,19 @@ def test_annotations_from_disk_need_no_encoder(stand_ins, name, tmp_path, monkey
     np.testing.assert_allclose(metric.statistics(batch_of(*rows, device), {}), expected, atol=1e-5)
 
 
+def test_a_model_that_must_be_alone_takes_turns_with_the_others():
+    device = Device("cpu")
+    loads = []
+
+    def load(device, name):
+        loads.append(name)
+        return name
+
+    for name in ("a", "b", "a", "judge", "judge", "a", "b", "a"):
+        assert device.loaded(load, name, alone=name == "judge") == name
+    assert loads == ["a", "b", "judge", "a", "b"]
+
+
 def test_which_metrics_have_annotators(stand_ins):
     bertscore = stand_ins.bertscore("distilroberta-base")
     radcliq = resolved(f"{stand_ins.radcliq()},bertscore={bertscore.partition('=')[2]}")

@@ -1,5 +1,6 @@
 """A worker's device: the models that share it, its token budget, and the annotations that it remembers."""
 
+import gc
 import logging
 import threading
 from collections.abc import Callable, Hashable
@@ -13,7 +14,7 @@ from scorefleet_kernels.neural.batching import Feed
 
 T = TypeVar("T")
 
-DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
+DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
 # On a CPU, small batches keep each layer's activations in the cache.
 _BUDGETS = {"cuda": 49152, "mps": 8192, "cpu": 1024}
@@ -31,17 +32,28 @@ class Device:
         self.budget = _BUDGETS[self.type]
         self.annotations = AnnotationCache(_REMEMBERED_BYTES if remember else _SHARED_BYTES)
         self._loaded: dict[Hashable, Any] = {}
+        self._has_lone_model = False
         self._loading = threading.RLock()
         self._turn = threading.Lock()
 
-    def loaded(self, load: Callable[..., T], *settings: Hashable) -> T:
-        """`load(self, *settings)`, once for the worker's life."""
+    def loaded(self, load: Callable[..., T], *settings: Hashable, alone: bool = False) -> T:
+        """`load(self, *settings)`, kept for later calls. A model that must be `alone` takes turns with the others."""
         key = (load, *settings)
-        if key not in self._loaded:
-            with self._loading:
-                if key not in self._loaded:
-                    self._loaded[key] = load(self, *settings)
-        return self._loaded[key]
+        model = self._loaded.get(key)
+        if model is not None:  # Without the lock, which another thread holds for as long as it loads.
+            return model
+        with self._loading:
+            if key not in self._loaded:
+                if alone or self._has_lone_model:
+                    self._unload_all()
+                self._has_lone_model = alone
+                self._loaded[key] = load(self, *settings)
+            return self._loaded[key]
+
+    def _unload_all(self) -> None:
+        self._loaded.clear()
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def feed(self, tokens: int, advance: Callable[[float], None]) -> Feed:
         """A feed whose progress is complete after this many tokens."""
