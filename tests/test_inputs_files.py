@@ -128,6 +128,7 @@ BAD = {
     "unknown.csv": (f"id,answer,{SECRET} is seen\n1,a,b\n", "among id, answer, 1 not shown"),
     "long.csv": (f"id,report\n1,{SECRET * 300_000}\n", "100,000"),
     "cut.jsonl": (json_lines() + f'{{"id": "4", "report": "{SECRET}', "line 4, is not valid JSON"),
+    "mac.jsonl": (json_lines().replace("\n", "\r"), "CR alone"),
     "null.jsonl": (json_lines() + "null\n", "row 4, is not a record"),
     "number.jsonl": (json_lines([{"id": 1, "report": SECRET}, {"id": 2, "report": 5}]), "row 2, holds a value"),
     "renamed.jsonl": (json_lines([{"id": 1, "pred": SECRET}, {"id": 2, "PRED": "b"}]), "another name"),

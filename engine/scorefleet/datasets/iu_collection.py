@@ -26,7 +26,8 @@ class Study(NamedTuple):
 
 def study_id(name: str) -> str:
     """Open-i's `CXR12` and R2Gen's `CXR12_IM-0133` are the CSV files' `12`."""
-    return found[1] if (found := re.match(r"CXR(\d+)(_|$)", name.strip())) else name.strip()
+    found = re.match(r"CXR(\d+)(_|$)", name.strip())
+    return found[1] if found else name.strip()
 
 
 def read_studies(reports: Path, projections: Path | None, options: ReadOptions) -> list[Study]:
@@ -48,7 +49,8 @@ def read_studies(reports: Path, projections: Path | None, options: ReadOptions) 
         images: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
         for uid, name, view in _rows(projections, options, "uid", "filename", "projection"):
             images[study_id(uid)].append((name.strip(), view.strip().lower()))
-        if not (listed := sum(study.id in images for study in studies)):
+        listed = sum(study.id in images for study in studies)
+        if not listed:
             raise InputError(f"No uid of {reports} is in {projections}. Check that both write them alike.")
         if listed < len(studies):
             log.warning("%s has no image for %d of the reports, which are dropped.", projections, len(studies) - listed)
@@ -61,8 +63,10 @@ def read_ids(path: Path, known: set[str]) -> set[str]:
         ids = [study_id(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
     except (OSError, UnicodeError):
         raise InputError(f"Cannot read {path}. Give a UTF-8 file with an id a line.") from None
-    if unknown := [name for name in ids if name not in known]:
-        example = f", such as {shown}" if (shown := shown_id(unknown[0])) else ""
+    unknown = [name for name in ids if name not in known]
+    if unknown:
+        shown = shown_id(unknown[0])
+        example = f", such as {shown}" if shown else ""
         raise InputError(f"{path} has {len(unknown)} ids that the collection lacks{example}. Give an id a line.")
     return set(ids)
 
@@ -74,7 +78,8 @@ def _joined(*sections: str) -> str:
 
 def _rows(path: Path, options: ReadOptions, *wanted: str) -> Iterator[tuple[str, ...]]:
     table = read_table(path, options)
-    if missing := [name for name in wanted if not matching(table.column_names, name)]:
+    missing = [name for name in wanted if not matching(table.column_names, name)]
+    if missing:
         raise InputError(f"{path} has no column {missing[0]}. Give the reports first, and then the projections.")
     return zip(*(table[matching(table.column_names, name)[0]].to_pylist() for name in wanted), strict=True)
 

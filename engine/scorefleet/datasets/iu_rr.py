@@ -22,8 +22,10 @@ log = logging.getLogger(__name__)
 
 def _has_both_views(study: Study, exactly: bool) -> bool:
     views = [view for _, view in study.images]
-    counts, least = ([len(views)], 2) if None in views else ([views.count("frontal"), views.count("lateral")], 1)
-    return all(count == least if exactly else count >= least for count in counts)
+    if None in views:
+        return len(views) == 2 if exactly else len(views) >= 2
+    counts = [views.count("frontal"), views.count("lateral")]
+    return counts == [1, 1] if exactly else min(counts) >= 1
 
 
 def _texts(studies: list[Study]) -> pa.Array:
@@ -44,7 +46,8 @@ def prepare(
         ids = [study.id for study in kept]
         random.Random(seed).shuffle(ids)
         test_ids = set(ids[len(ids) * 4 // 5 :])
-    elif dropped := len(test_ids - {study.id for study in kept}):
+    dropped = len(test_ids - {study.id for study in kept})
+    if dropped:
         log.warning("%d of the test ids are of studies that the filters drop.", dropped)
     splits = {name: [s for s in kept if (s.id in test_ids) == (name == "test")] for name in ("train", "test")}
     if not all(splits.values()):

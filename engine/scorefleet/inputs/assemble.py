@@ -203,11 +203,14 @@ def _scored_rows(
 ) -> tuple[np.ndarray | None, int]:
     """The rows of the references to score (None for all), and how many are left out for having no reference."""
     bounds = bounds_of(references)
+    lacking = bounds[1:] == bounds[:-1]
+    if options.unmatched != "shared" and not np.count_nonzero(lacking):
+        return None, 0
     kept = np.ones(len(references), np.bool_)
     for found in matches:
         if options.unmatched == "shared" and found.rows is not None:
             kept &= found.rows >= 0
-    lacking = kept & (bounds[1:] == bounds[:-1])
+    lacking &= kept
     unreferenced = int(np.count_nonzero(lacking))
     if unreferenced:
         if not options.drop_unreferenced:

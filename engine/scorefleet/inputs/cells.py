@@ -67,7 +67,7 @@ class Place(NamedTuple):
 def texts(cells: Cells, place: Place) -> pa.Array:
     """A text a row, or a list of texts a row. Nulls and NaN are empty."""
     column = _from_arrow(cells, place) if isinstance(cells, pa.Array) else _from_python(cells, place)
-    if column.type == TEXT and column.nbytes > MAX_CHARACTERS:
+    if column.type == TEXT and column.get_total_buffer_size() > MAX_CHARACTERS:
         for cell in np.flatnonzero(np.diff(bounds_of(column)) > MAX_CHARACTERS).tolist():
             size = pc.utf8_length(column[cell]).as_py()
             if size > MAX_CHARACTERS:
@@ -169,10 +169,11 @@ def _from_arrow(cells: pa.Array, place: Place) -> pa.Array:
 
 
 def _from_python(cells: Sequence[Any], place: Place) -> pa.Array:
-    try:
-        return filled(pa.array(cells, TEXT))
-    except (pa.ArrowException, UnicodeError, TypeError):
-        pass
+    if not (len(cells) and isinstance(cells[0], LISTS)):
+        try:
+            return filled(pa.array(cells, TEXT))
+        except (pa.ArrowException, UnicodeError, TypeError):
+            pass
     if place.bounds is None and any(isinstance(value, LISTS) for value in cells):
         rows = [value if isinstance(value, LISTS) else (value,) for value in cells]
         return _lists([text for row in rows for text in row], list(map(len, rows)), place)

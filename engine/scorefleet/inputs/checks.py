@@ -18,6 +18,8 @@ from scorefleet.inputs.read import Rows
 log = logging.getLogger(__name__)
 
 _LEAST_TOKENS_A_ROW = 4
+_MOST_BYTES_A_TOKEN = 20
+_MOST_SHARE_OF_PHRASES = 0.05
 _MOST_ANSWERS_A_ROW = 12
 """Question answering has up to ten references of one word, and predictions as short."""
 
@@ -63,10 +65,10 @@ def _look_like_tokens(lists: pa.LargeListArray, corpus: Corpus) -> bool:
     items = lists.flatten()
     if len(items) < _LEAST_TOKENS_A_ROW * len(lists):
         return False
-    if 20 * pc.match_substring_regex(items, r"\S\s+\S").true_count > len(items):
-        return False
     item_bytes = len(texts_of(items).data) / len(items)
-    if item_bytes > 20:  # Sentences of a script that has no spaces.
+    if item_bytes > _MOST_BYTES_A_TOKEN:
+        return False
+    if pc.match_substring_regex(items, r"\S\s+\S").true_count > _MOST_SHARE_OF_PHRASES * len(items):
         return False
     prediction_bytes = max(len(texts_of(texts).data) / len(texts) for texts in corpus.systems.values())
     return prediction_bytes > 3 * item_bytes or len(items) > _MOST_ANSWERS_A_ROW * len(lists)

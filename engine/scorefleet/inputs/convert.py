@@ -36,7 +36,9 @@ def convert_role(role: str, cells: list[Cells], places: list[Place], keeps_blank
         return labels(cells[0], places[0])
     if role == "candidates":
         return lists_of_texts(cells[0], places[0])
-    are_sections = all(kind_of(place.column[-1]) in SECTIONS for place in places[:2])
+    if role != "reference" and len(cells) == 1:
+        return single_texts(cells[0], places[0])
+    are_sections = {kind_of(place.column[-1]) for place in places[:2]}.issubset(SECTIONS)
     if are_sections and len(cells) > 1:
         cells = [arrays.joined(list(map(single_texts, cells, places)))]
     if role != "reference":

@@ -147,6 +147,7 @@ class File:
         spool = spill.Spool()
         breaks = None
         unbroken = 0
+        held: list[np.ndarray] = []
         for piece in pieces:
             data = np.frombuffer(piece, np.uint8)
             breaks = breaks or _breaks(form, data.data)
@@ -154,8 +155,12 @@ class File:
                 stretch = data[start : start + _UNPACKED_BYTES].data
                 unbroken = 0 if breaks.search(stretch) else unbroken + len(stretch)
                 if unbroken > blocks.LONGEST_LINE_BYTES:
-                    before = spool.finish().data
-                    raise too_long(self.name, line_at(before, len(before)) + line_at(data.data, start) - 1)
+                    before = [spool.finish().data, *(part.data for part in held), data[:start].data]
+                    raise too_long(self.name, 1 + sum(line_at(part, len(part)) - 1 for part in before))
+            held.append(data)
+            while held and not unbroken:
+                spool.append(held.pop(0))
+        for data in held:
             spool.append(data)
         return spool.finish()
 

@@ -1,6 +1,6 @@
 """All that is decided about one input, as plain data. Reading follows a plan, and guesses nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 UNNAMED = "(unnamed)"
@@ -50,4 +50,4 @@ class Plan:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         columns = {role: list(map(tuple, columns)) for role, columns in saved["columns"].items()}
         partitions = tuple(Partition(*partition) for partition in saved["partitions"])
-        return cls(**saved | {"columns": columns, "partitions": partitions})
+        return replace(cls(**saved), columns=columns, partitions=partitions)

@@ -55,6 +55,8 @@ class Rows:
     @property
     def possible_ids(self) -> list[str]:
         """The columns that are not known to be text."""
+        if not self.names:
+            return []
         used = {column[0] for role in self.chosen.keys() - {"id", "extra"} for column in self.chosen[role]}
         ids = {column[0] for column in self.chosen.get("id", [])}
         return [name for name in self.names if name in ids or (name not in used and kind_of(name) in (None, "id"))]

@@ -50,7 +50,7 @@ def _read_again(origin: Origin, system: str | None, extra: str | None) -> tuple[
     def with_plans(key: str) -> list[tuple[Record, Any]]:
         return list(zip(origin[key], plans.get(key, [None] * len(origin[key])), strict=True))
 
-    references = []
+    references: list[Rows] = []
     for record, plan in [] if inside else with_plans("references"):
         alone = len(origin["references"]) == 1
         references.append(_verified(record, plan, ("reference",), options, alone, None if references else extra))
@@ -58,7 +58,7 @@ def _read_again(origin: Origin, system: str | None, extra: str | None) -> tuple[
     if origin["sources"]:
         source = _verified(origin["sources"], plans.get("sources"), ("source",), options)
 
-    own = (origin.get("predictions"), plans.get("predictions"))
+    own: tuple[Any, Any] = (origin.get("predictions"), plans.get("predictions"))
     inputs = {f"\0peer {number}": peer for number, peer in enumerate(with_plans("peers"))}
     if system is not None:
         inputs = {system if peer == own else name: peer for name, peer in inputs.items()} | {system: own}

@@ -37,7 +37,7 @@ def single(given: Any, role: str) -> Any:
 
 
 def _names_a_file(text: Any) -> bool:
-    if not isinstance(text, str) or not text.rpartition(".")[2].isalnum() or "." not in text:
+    if not isinstance(text, str) or "." not in text or not text.rpartition(".")[2].isalnum():
         return False
     return is_data_file(text) and _may_exist(text)
 

@@ -11,7 +11,7 @@ from scorefleet.inputs.formats.csv import csv_layout
 from scorefleet.inputs.names import SECTIONS, kind_of, matching
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.inputs.paths import parse_name
-from scorefleet.inputs.plan import UNNAMED, Layout, Plan
+from scorefleet.inputs.plan import UNNAMED, Column, Layout, Plan
 from scorefleet.inputs.table import Table
 
 
@@ -26,8 +26,8 @@ def possible_plans(path: str, roles: Sequence[str], options: ReadOptions, alone:
             choices["split"] = [_of(table.names, "split")[:1] if options.split is not None else []]
             for choice in product(*choices.values()):
                 pairs = zip(choices, choice, strict=True)
-                columns = {role: [(name,) for name in names] for role, names in pairs if names}
-                yield table, plan_of(table, dict(columns.items()), options, alone)
+                columns: dict[str, list[Column]] = {role: [(name,) for name in names] for role, names in pairs if names}
+                yield table, plan_of(table, columns, options, alone)
 
 
 def _tables(path: str, roles: Sequence[str], options: ReadOptions) -> Iterator[Table]:

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks. Every cell is text, as in CSV."""
 
 import io
+import logging
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,8 @@ from scorefleet.inputs.formats.reader import Batch, Reader
 from scorefleet.inputs.names import listed, matching
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.plan import Layout
+
+log = logging.getLogger(__name__)
 
 
 class ExcelReader(Reader):
@@ -64,9 +67,14 @@ class ExcelReader(Reader):
         ]
         if not filled:
             raise InputError(f"{self.name} is empty. Give at least one row.")
-        if len(filled) > 1 or options.sheet is not None:
+        tables = filled
+        if len(filled) > 1:
+            tables = [sheet for sheet in filled if header.known_header(self._first_rows(sheet), options)]
+        if len(tables) != 1 or options.sheet is not None:
             raise InputError(f"{self.name} has the sheets {listed(filled)}. Choose one with --sheet.")
-        return filled[0]
+        if len(filled) > 1:
+            log.info("%s: only the sheet %s has a known header, and it is read.", self.name, listed(tables))
+        return tables[0]
 
     @cached_property
     def _names(self) -> list[str]:
@@ -79,17 +87,17 @@ class ExcelReader(Reader):
 
     def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
         above = self.layout["header_line"]
-        rows = dict(enumerate(self._rows(self.layout["sheet"])[above:], above + 1))
+        rows = self._rows(self.layout["sheet"])[above:]
         if sum(map(bool, self._names)) > 1:
-            rows = {line: cells for line, cells in rows.items() if any(str(cell).strip() for cell in cells)}
-        if above and any(list(map(label_of, cells)) == self._names for cells in rows.values()):
+            rows = [cells for cells in rows if any(str(cell).strip() for cell in cells)]
+        if above and any(list(map(label_of, cells)) == self._names for cells in rows):
             raise InputError(f"{self.name} repeats its header among the rows, as joined files do. Remove the repeats.")
         yield [self._column(name, rows) for name in wanted]
 
-    def _column(self, name: str, rows: dict[int, list[Any]]) -> list[Any]:
+    def _column(self, name: str, rows: list[list[Any]]) -> list[Any]:
         if name not in self._names:
             return [None] * len(rows)
         place = self._names.index(name)
-        cells = (cells[place] for cells in rows.values())
+        cells = (row[place] for row in rows)
         # An error such as #NAME? stays what it is, so that it is refused where a text or an id belongs.
         return [cell if isinstance(cell, CellError) else label_of(cell) for cell in cells]

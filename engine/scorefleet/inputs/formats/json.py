@@ -155,6 +155,8 @@ class JsonLinesReader(Reader):
             try:
                 values.append(_DECODER.decode(line))
             except (ValueError, RecursionError, _RepeatedKeyError) as error:
+                if re.search(r"\}\r\{", line):
+                    raise InputError(f"{self.name} ends its lines with CR alone. Save it with LF or CRLF.") from None
                 place = f"{self.name}, line {line_at(self._text, start) + number}"
                 raise InputError(f"{place}, {_problem(error)} JSON Lines has one value a line.") from None
         spill.release(self._text)
