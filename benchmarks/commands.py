@@ -31,7 +31,8 @@ def run(settings):
         folder = Path(name)
 
         def files(suffix, rows=None, shuffled=False):
-            ours, theirs = table("prediction", predictions[:rows], shuffled), table("reference", references[:rows])
+            ours = table("prediction", predictions[:rows], shuffled)
+            theirs = table("reference", references[:rows])
             return write(ours, folder / f"p.{suffix}"), write(theirs, folder / f"r.{suffix}")
 
         yield Record("--help", median_command("--help")[0], "s", at_most=0.3)

@@ -305,7 +305,9 @@ def test_a_json_array_under_the_suffix_of_json_lines(indent):
 def test_workbooks():
     rows = [[number, said, true] for number, (said, [true]) in enumerate(CLEAN, 7)]
     header = ["Study ID", "Prediction", "Reference"]
-    path = workbook("a.xlsx", Blank=[], Notes=[["Made on Monday."]], Test=[["Outputs of May"], [], header, rows[0], [], *rows[1:]])
+    path = workbook(
+        "a.xlsx", Blank=[], Notes=[["Made on Monday."]], Test=[["Outputs of May"], [], header, rows[0], [], *rows[1:]]
+    )
     assert pairs(path) == CLEAN and load(path).ids.to_pylist() == ["7", "8", "9"]
     path = workbook("a.xlsx", Val=[header, rows[0]], Test=[header, *rows])
     assert "Val, Test. Choose one with --sheet" in refusal(path)
