@@ -57,6 +57,13 @@ def run(settings):
             seconds = median_seconds(lambda: load_corpus(*pair, None, ReadOptions()))
             yield Record(f"reading and joining shuffled {suffix}", seconds, "s", at_most=round(2 * bare + 0.2, 3))
 
+        # A general name has the cells of every unknown column searched for another text.
+        general = table("report", predictions).append_column("site", pyarrow.repeat("north wing", len(predictions)))
+        pair = write(general, folder / "general.parquet"), files("parquet")[1]
+        bare = median_seconds(lambda: list(map(READERS["parquet"], pair)))
+        seconds = median_seconds(lambda: load_corpus(*pair, None, ReadOptions()))
+        yield Record("reading parquet, choosing columns by evidence", seconds, "s", at_most=round(2 * bare + 0.2, 3))
+
         for preset, given in (("r2gen", references), ("iu-rr", prepared(folder, references))):
             with scorefleet.Scorer(preset=preset) as scorer:
                 corpus = load_corpus(predictions[: len(references)], given, None, ReadOptions())

@@ -237,6 +237,14 @@ def test_columns_by_number():
     assert pairs(by_pandas, prediction_column="1", reference_column="0") == CLEAN
 
 
+def test_a_number_may_be_meant_for_one_file():
+    given = save("p.csv", lambda key, said, true: {"pred": said, "ref": true, "id": key})
+    sources = write("s.tsv", "".join(f"{key}\tthe source of {key}\n" for key in IDS[::-1]))
+    assert "1,NAME" in refusal(given, None, sources, id_column="1", source_column="2")
+    corpus = load(given, None, sources, id_column="1,id", source_column="2")
+    assert corpus.sources.to_pylist() == [f"the source of {key}" for key in IDS]
+
+
 def test_advice_for_text_files_that_are_not_lines():
     rows = list(zip(IDS, SAID, strict=True))[::-1]
     for content in (

@@ -160,8 +160,8 @@ def _from_arrow(cells: pa.Array, place: Place) -> pa.Array:
         values = cells.dictionary.cast(TEXT) if cells.dictionary.type == pa.string_view() else cells.dictionary
         return _from_arrow(values.take(cells.indices), place)
     if isinstance(cells, _ARROW_LISTS) and place.bounds is None:
-        sizes = pc.list_value_length(cells).fill_null(0).to_numpy()
-        return _lists(cells.flatten(), sizes, place)
+        sizes = pc.list_value_length(cells)
+        return _lists(cells.flatten(), np.from_dlpack(sizes.fill_null(0) if sizes.null_count else sizes), place)
     cell = pc.index(cells.is_null(nan_is_null=True), False).as_py()
     if cell >= 0:
         raise place.not_text(cell, "a nested value" if cells.type.num_fields else f"a value of type {cells.type}")

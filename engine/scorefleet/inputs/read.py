@@ -17,7 +17,7 @@ from scorefleet.inputs import arrays
 from scorefleet.inputs.cells import Place, labels
 from scorefleet.inputs.convert import chosen_rows, convert
 from scorefleet.inputs.formats.reader import Batch
-from scorefleet.inputs.ids import check_system_names, positions
+from scorefleet.inputs.ids import check_system_names
 from scorefleet.inputs.names import kind_of, listed
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
@@ -116,10 +116,10 @@ def by_system(rows: Rows) -> dict[str, Rows]:
     assert rows.plan
     systems = rows.columns["system"]
     check_system_names(systems, rows.name)
-    firsts = positions(systems, systems)
-    order = firsts.argsort(kind="stable")
+    numbers = np.from_dlpack(systems.dictionary_encode().indices)
+    order = numbers.argsort(kind="stable")
     found = {}
-    for members in np.split(order, np.flatnonzero(np.diff(firsts[order])) + 1):
+    for members in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
         system = systems[int(members[0])].as_py()
         columns = {role: arrays.take(column, members) for role, column in rows.columns.items() if role != "system"}
         plan = replace(rows.plan, only=rows.plan.only | {"system": system})

@@ -119,6 +119,8 @@ class Chooser:
             if required and not found and role == "reference":
                 raise self._no_column(part, role)
             columns += found
+        if not required and wanted.isdecimal():  # The number may be meant for the file of sources.
+            columns = [column for column in columns if kind_of(column[0]) in (None, role)]
         if required and not columns:
             raise self._no_column(wanted, role)
         if role != "reference" and len(columns) > 1 and not self._are_sections(columns):
@@ -150,7 +152,8 @@ class Chooser:
                 if is_text or (len(column) == 1 and kind_of(column[0]) not in allowed):
                     held = "ids" if kind_of(column[0]) == "id" and not is_text else "texts"
                     raise InputError(
-                        f"{self._table.name}: --{role}-column names a column of {held}. Name the column of {role}s."
+                        f"{self._table.name}: --{role}-column names a column of {held}. Name the column of {role}s. "
+                        "Where the files differ, give both, as in 1,NAME."
                     )
             self._take([column for column in chosen[role] if len(column) == 1])
         return chosen
