@@ -1,0 +1,89 @@
+"""The steps of a `Scorer` one by one, for callers that want rows' statistics and no result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scorefleet.api import Metrics, Scorer
+from scorefleet.errors import InputError
+from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics import plugins
+from scorefleet.metrics.base import Metric
+from scorefleet.metrics.job import Fit, FittedJob, Resolved
+from scorefleet.runtime.scoring import Scoring
+from scorefleet.runtime.workers import Workers
+from scorefleet.stats.tally import Tally
+from scorefleet.text.cleaning import clean, parse_steps
+
+SYSTEM = "predictions"
+NO_FIT = Fit({}, "")
+
+
+class RowScorer(Scorer):
+    """Its corpora have the one system `SYSTEM`."""
+
+    def __init__(self, metrics: Metrics, **options: Any) -> None:
+        super().__init__(metrics, **options)
+        self._steps = parse_steps(self._cleaner.names)
+        self._is_checked = False
+
+    @property
+    def workers(self) -> Workers:
+        return self._workers
+
+    @property
+    def accepts_markup(self) -> bool:
+        return "none" in self._cleaner.names
+
+    @property
+    def fit_digests(self) -> list[str]:
+        return [corpus.references_digest for corpus in self._fit_on or ()]
+
+    def lacks_fit(self, metric: Metric) -> bool:
+        return metric.is_fitted and not self._fit_on
+
+    def require_fits(self, otherwise: str) -> None:
+        for request in self.requests:
+            if self.lacks_fit(request.metric):
+                raise InputError(
+                    f"{request.metric.name} weighs words by how many references hold them, and {otherwise}. "
+                    "Give fit_on= (--fit-on FILE for a command) the training references."
+                )
+
+    def cleaned(self, corpus: Corpus) -> Corpus:
+        """By the user's own steps."""
+        return clean(corpus, self._steps)
+
+    def resolved(self, cleaned: Corpus) -> list[Resolved]:
+        """Each request, ready for these texts. One that lacks a fit has `NO_FIT`.
+
+        Whether the defaults suit the references' script is judged on the first texts alone. Otherwise one small batch
+        in another script would stop a long run.
+        """
+        corpora = self._corpora(cleaned)
+        if not self._is_checked:
+            _check([request.metric for request in self.requests], corpora)
+        with self._workers.lock:
+            metrics = self._metrics_for(cleaned)
+            _check(metrics, corpora)
+            fits = [fit or NO_FIT for fit in self._fits_of(metrics)]
+        self._is_checked = True
+        return list(map(Resolved, self.requests, metrics, corpora, fits))
+
+    def statistics(self, jobs: list[FittedJob]) -> list[np.ndarray]:
+        """[rows, statistics] for each job."""
+        if not jobs:
+            return []
+        corpus = jobs[0].corpus
+        tally = Tally(len(corpus), corpus.ids, keep_rows=True)
+        with self._workers.lock:
+            Scoring(jobs, tally, self._workers.executor(), self._progress).run()
+        assert tally.rows is not None
+        return [tally.rows[number, SYSTEM] for number in range(len(jobs))]
+
+
+def _check(metrics: Sequence[Metric], corpora: list[Corpus]) -> None:
+    for metric, corpus in zip(metrics, corpora, strict=True):
+        with plugins.discreetly(metric):
+            metric.check(corpus)

@@ -1,0 +1,1 @@
+"""Scoring inside a training loop. Nothing here imports a trainer."""
