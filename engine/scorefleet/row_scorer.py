@@ -85,5 +85,5 @@ class RowScorer(Scorer):
 
 def _check(metrics: Sequence[Metric], corpora: list[Corpus]) -> None:
     for metric, corpus in zip(metrics, corpora, strict=True):
-        with plugins.discreetly(metric):
+        with plugins.redacted(metric):
             metric.check(corpus)

@@ -26,7 +26,7 @@ class RowScore(NamedTuple):
 
 def row_values(metric: Metric, score: str, statistics: np.ndarray) -> np.ndarray:
     """A score that has no per-row column is that of the row as a corpus of its own."""
-    with plugins.discreetly(metric):
+    with plugins.redacted(metric):
         columns = metric.row_columns(statistics)
         if score not in columns:
             columns = metric.scores(statistics, np.ones(len(statistics)))

@@ -1,0 +1,153 @@
+"""Each candidate's utility: its mean score against all the candidates of its pool, each in turn the only reference."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from scorefleet.metrics import plugins
+from scorefleet.metrics.base import Fitted, Metric
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.lexical.bleu import Bleu, SentenceBleu
+from scorefleet.metrics.lexical.bleu_counts import Counts
+from scorefleet.metrics.lexical.chrf import Chrf
+from scorefleet.metrics.row_score import row_values
+from scorefleet.metrics.tokenizers import words
+from scorefleet_kernels.lexical.all_pairs import grams_by_order, pool_matches
+from scorefleet_kernels.lexical.tokens import Tokens
+from scorefleet_kernels.ragged import owners, within_budget
+
+MOST_PAIRS = 1 << 18
+"""Scored at once. A larger pool goes some rows at a time."""
+_PAIRS_IN_CACHE = 1 << 14
+
+
+class Block(NamedTuple):
+    """Pools with equally many distinct texts. Those at `rows` are the predictions, and all are the references."""
+
+    texts: np.ndarray
+    """[pools, size], indices into the batch's texts."""
+    sources: np.ndarray | None
+    """One a pool."""
+    places: np.ndarray
+    """[pools, size]: each text's place among the distinct texts of all pools."""
+    rows: range
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.texts), len(self.rows), self.texts.shape[1]
+
+    def sides(self, by_text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The values of the predictions and of the references, which broadcast to `shape`."""
+        values = by_text[self.texts]
+        return values[:, self.rows.start : self.rows.stop, None], values[:, None, :]
+
+
+def utilities(metric: Metric, score: str, fitted: Fitted, batch: Batch, quick: bool = True) -> np.ndarray:
+    """One for each of `batch.references`, since a row's references are a pool here."""
+    sizes = np.diff(batch.bounds)
+    # A repeated candidate is scored once, and counts as often as it occurs.
+    keys = owners(sizes) * len(batch.texts) + batch.references
+    distinct, place_of_candidate, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+    pools, texts = np.divmod(distinct, len(batch.texts))
+
+    quick_way = _QUICK_WAYS.get(type(metric)) if quick else None
+    blocks = list(_blocks(batch, texts, np.bincount(pools), _PAIRS_IN_CACHE if quick_way else MOST_PAIRS))
+    if quick_way:
+        scored = (quick_way(metric, batch, block) for block in blocks)
+    else:
+        scored = _pair_by_pair(metric, score, fitted, batch, blocks)
+    sums = np.empty(len(distinct))
+    for block, scores in zip(blocks, scored, strict=True):
+        own = block.places[:, block.rows.start : block.rows.stop]
+        sums[own] = (scores * repeats[block.places][:, None, :]).sum(axis=2)
+    return (sums / sizes[pools])[place_of_candidate]
+
+
+def has_quick_way(metric: Metric) -> bool:
+    return type(metric) in _QUICK_WAYS
+
+
+def _blocks(batch: Batch, texts: np.ndarray, sizes: np.ndarray, usual_pairs: int) -> Iterator[Block]:
+    starts = np.cumsum(sizes) - sizes
+    for size in np.unique(sizes).tolist():
+        alike = np.flatnonzero(sizes == size)
+        pools_at_once = max(1, usual_pairs // size**2)
+        rows_at_once = max(1, MOST_PAIRS // size)
+        for first in range(0, len(alike), pools_at_once):
+            pools = alike[first : first + pools_at_once]
+            places = starts[pools, None] + np.arange(size)
+            sources = None if batch.sources is None else batch.sources[pools]
+            for start in range(0, size, rows_at_once):
+                yield Block(texts[places], sources, places, range(start, min(start + rows_at_once, size)))
+
+
+def _pair_by_pair(
+    metric: Metric, score: str, fitted: Fitted, batch: Batch, blocks: list[Block]
+) -> Iterator[np.ndarray]:
+    """Serves any metric. Small blocks go to it together."""
+    shapes = [block.shape if metric.reads_references else (*block.shape[:2], 1) for block in blocks]
+    pairs = np.prod(shapes, axis=1)
+    for group in within_budget(pairs, MOST_PAIRS):
+        predictions, references, sources = zip(*map(_pairs_of, blocks[group], shapes[group]), strict=True)
+        share = pairs[group].sum() / pairs.sum()
+        rows = replace(
+            batch,
+            predictions=np.concatenate(predictions),
+            references=np.concatenate(references),
+            bounds=np.arange(pairs[group].sum() + 1),
+            sources=None if batch.sources is None else np.concatenate(sources),
+            advance=lambda done, share=share: batch.advance(done * share),  # type: ignore[misc]
+            pooled=batch,
+            _shared={},
+        )
+        values = row_values(metric, score, plugins.statistics_of(metric, rows, fitted))
+        for part, shape in zip(np.split(values, np.cumsum(pairs[group])[:-1]), shapes[group], strict=True):
+            yield part.reshape(shape)
+
+
+def _pairs_of(block: Block, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Each pair's prediction, reference and source. A metric that reads no reference needs only one."""
+    predictions = block.texts[:, block.rows.start : block.rows.stop, None]
+    references = block.texts[:, None, : shape[2]]
+    sources = 0 if block.sources is None else block.sources[:, None, None]
+    return [np.broadcast_to(side, shape).ravel() for side in (predictions, references, sources)]
+
+
+# The quick ways count all of a pool's matches at once, and leave the formula to the metric.
+
+
+def _chrf_grams(batch: Batch, metric: Chrf) -> list[Tokens]:
+    return [grams for tokens, orders in metric.tokenised(batch) for grams in grams_by_order(tokens, orders)]
+
+
+def _chrf(metric: Chrf, batch: Batch, block: Block) -> np.ndarray:
+    def counts(grams: Tokens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        ours, theirs = block.sides(grams.lengths.astype(np.float64))
+        if not theirs.all():  # chrF counts none of a prediction's n-grams where the reference has none.
+            ours = ours * (theirs > 0)
+        return ours, theirs, pool_matches(grams, block.texts, block.rows)
+
+    return metric.f_score(map(counts, batch.shared(_chrf_grams, metric)))
+
+
+def _bleu_grams(batch: Batch, metric: Bleu) -> list[Tokens]:
+    tokens, _ = batch.shared(words, metric.tokenize, metric.lowercase)
+    return grams_by_order(tokens, metric.max_ngram_order)
+
+
+def _bleu(metric: Bleu, batch: Batch, block: Block) -> np.ndarray:
+    by_order = batch.shared(_bleu_grams, metric)
+    length, reference_length = block.sides(by_order[0].lengths.astype(np.float64))
+    matches = np.array([pool_matches(grams, block.texts, block.rows) for grams in by_order])
+    totals = np.array([block.sides(grams.lengths)[0] for grams in by_order], np.float64)
+    return metric.bleu(Counts(length, reference_length, matches, totals))
+
+
+# By exact type, since a subclass may count otherwise.
+_QUICK_WAYS: dict[type[Metric], Callable[[Any, Batch, Block], np.ndarray]] = {
+    Chrf: _chrf,
+    Bleu: _bleu,
+    SentenceBleu: _bleu,
+}
