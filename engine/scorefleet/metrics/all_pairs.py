@@ -1,7 +1,6 @@
 """Each candidate's utility: its mean score against all the candidates of its pool, each in turn the only reference."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,15 +91,15 @@ def _pair_by_pair(
     for group in within_budget(pairs, MOST_PAIRS):
         predictions, references, sources = zip(*map(_pairs_of, blocks[group], shapes[group]), strict=True)
         share = pairs[group].sum() / pairs.sum()
-        rows = replace(
-            batch,
+        rows = Batch(
+            texts=batch.texts,
             predictions=np.concatenate(predictions),
             references=np.concatenate(references),
             bounds=np.arange(pairs[group].sum() + 1),
             sources=None if batch.sources is None else np.concatenate(sources),
             advance=lambda done, share=share: batch.advance(done * share),  # type: ignore[misc]
+            device=batch.device,
             pooled=batch,
-            _shared={},
         )
         values = row_values(metric, score, plugins.statistics_of(metric, rows, fitted))
         for part, shape in zip(np.split(values, np.cumsum(pairs[group])[:-1]), shapes[group], strict=True):

@@ -106,9 +106,7 @@ class Accumulator:
         """Adds a batch, in the forms that `score` takes. A row whose id has come before is dropped."""
         if isinstance(predictions, str) or isinstance(references, str):
             raise InputError("update takes a list of predictions and a list of references, even for a single row.")
-        if all(
-            hasattr(given, "__len__") and not len(given) for given in (predictions, references) if given is not None
-        ):
+        if _is_empty(predictions) and (references is None or _is_empty(references)):
             return  # A rank may be dealt no rows.
         corpus = load_corpus(
             predictions, references, sources, self._reading, references_optional=self._scorer.references_optional
@@ -242,6 +240,10 @@ class Accumulator:
             tally.add(number, SYSTEM, range(rows.size), statistics)
         markup = {kind: int(flags.sum()) for kind, flags in rows.markup.items()}
         return Result(jobs, tally, {SYSTEM: summarise(rows.measures, rows.has_references) | markup})
+
+
+def _is_empty(given: Any) -> bool:
+    return hasattr(given, "__len__") and not len(given)
 
 
 def _ids_of(given: Any, rows: int) -> list[Id]:

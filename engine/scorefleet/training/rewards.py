@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scorefleet.api import Metrics, metrics_of
-from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.errors import InputError
 from scorefleet.hashing import digest
 from scorefleet.inputs.arrays import lists_of
 from scorefleet.inputs.corpus import Corpus
@@ -82,7 +82,7 @@ class Reward:
         self.__name__ = name or self._default_name(weighted)
 
     def __call__(self, completions: Any = None, *positional: Any, **columns: Any) -> Any:
-        """A reward for each of `completions`, and None for a row without a reference. Or one of verl's two forms."""
+        """A reward for each of `completions`, and None for a row without a reference or a score. Or as verl calls."""
         if completions is not None:
             references = positional[0] if positional else self._column(columns, "reference", self._reference_column)
             sources = self._column(columns, "source", self._source_column) if self._source_column else None
@@ -174,9 +174,8 @@ class Reward:
         total = np.zeros(len(scored))
         for place, score, factor in self._terms:
             total += factor * row_values(resolved[place].metric, score, statistics[place])
-        if not math.isfinite(total.sum()):
-            raise ScorefleetError(f"A metric of the reward {self.__name__} gave a value that is not finite.")
-        values = iter(total.tolist())
+        # A judge may give no verdict on what a model wrote.
+        values = (value if math.isfinite(value) else None for value in total.tolist())
         return [next(values) if row.references else None for row in rows]
 
     def _resolved(self, rows: list[_Row]) -> list[Resolved]:

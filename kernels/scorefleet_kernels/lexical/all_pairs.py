@@ -15,7 +15,9 @@ _COUNT, _HIGHEST, _SECOND_HIGHEST, _FIRST_COLUMN = range(4)
 
 
 @inlined
-def _assign_columns(ids: np.ndarray, offsets: np.ndarray, pool: np.ndarray, grams: np.ndarray, met: np.ndarray) -> tuple[int, int]:
+def _assign_columns(
+    ids: np.ndarray, offsets: np.ndarray, pool: np.ndarray, grams: np.ndarray, met: np.ndarray
+) -> tuple[int, int]:
     """Returns how many n-grams it has put in `met`, and how many columns they have."""
     distinct = 0
     for text in pool:
