@@ -11,7 +11,6 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics import plugins
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Fit, FittedJob, Resolved
-from scorefleet.runtime.scoring import Scoring
 from scorefleet.runtime.workers import Workers
 from scorefleet.stats.tally import Tally
 from scorefleet.text.cleaning import clean, parse_steps
@@ -78,7 +77,7 @@ class RowScorer(Scorer):
         corpus = jobs[0].corpus
         tally = Tally(len(corpus), corpus.ids, keep_rows=True)
         with self._workers.lock:
-            Scoring(jobs, tally, self._workers.executor(), self._progress).run()
+            self._run(jobs, tally)
         assert tally.rows is not None
         return [tally.rows[number, SYSTEM] for number in range(len(jobs))]
 

@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import accumulate
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from scorefleet.api import Metrics, metrics_of
 from scorefleet.errors import InputError
@@ -22,6 +24,7 @@ from scorefleet.metrics.job import Resolved, make_jobs
 from scorefleet.metrics.row_score import RowScore, row_scores, row_values
 from scorefleet.options import RunOptions
 from scorefleet.row_scorer import SYSTEM, RowScorer
+from scorefleet.runtime.worker import Work
 from scorefleet.text.cleaning import parse_steps
 from scorefleet.text.marks import without_reasoning
 from scorefleet.training.completions import references_of, scorable_column, text_of
@@ -76,6 +79,8 @@ class Reward:
         self._scorer = RowScorer(used, clean=self._steps or "none", fit_on=fit_on, **running)
         self._scorer.require_fits("on the samples of one prompt, which share a reference, every weight would be 0")
         self._has_models = any(metric.needs is not Needs.CORE for metric in used)
+        self._ready: Work = []
+        """After the first call, our own lexical metrics, which have nothing more to check."""
         self._reference_column = reference_column
         self._source_column = source_column
         self._gatherer: Gatherer[_Row, float | None] = Gatherer()
@@ -169,14 +174,37 @@ class Reward:
         scored = [row for row in rows if row.references]
         if not scored:
             return [None] * len(rows)
-        resolved = self._resolved(scored)
-        statistics = self._statistics(resolved)
+        metrics, statistics = self._statistics(scored)
         total = np.zeros(len(scored))
         for place, score, factor in self._terms:
-            total += factor * row_values(resolved[place].metric, score, statistics[place])
+            total += factor * row_values(metrics[place], score, statistics[place])
         # A judge may give no verdict on what a model wrote.
         values = (value if math.isfinite(value) else None for value in total.tolist())
         return [next(values) if row.references else None for row in rows]
+
+    def _statistics(self, rows: list[_Row]) -> tuple[list[Metric], list[np.ndarray]]:
+        """With the metrics, resolved."""
+        if self._ready:
+            # A step has few rows, and planning tasks for them would take longer than scoring them.
+            batch = self._batch(rows)
+            statistics = [plugins.statistics_of(metric, batch, fitted) for metric, fitted in self._ready]
+            return [metric for metric, _ in self._ready], statistics
+        resolved = self._resolved(rows)
+        jobs = [job for each in resolved for job in make_jobs([each])]
+        if not self._has_models and self._steps in ((), ("reasoning",)) and not any(job.metric.code for job in jobs):
+            self._ready = [(job.metric, job.fitted) for job in jobs]
+        return [job.metric for job in jobs], self._scorer.statistics(jobs)
+
+    def _batch(self, rows: list[_Row]) -> Batch:
+        places: dict[str, int] = {}
+        completions = [places.setdefault(row.completion, len(places)) for row in rows]
+        references = [places.setdefault(text, len(places)) for row in rows for text in row.references]
+        bounds = [0, *accumulate(len(row.references) for row in rows)]
+        return Batch(self._column_of(places), np.array(completions), np.array(references), np.array(bounds))
+
+    def _column_of(self, texts: Iterable[str]) -> pa.Array:
+        """Reasoning goes before a text is cut, or a long thought would lose its answer."""
+        return scorable_column(map(without_reasoning, texts) if self._steps else texts)
 
     def _resolved(self, rows: list[_Row]) -> list[Resolved]:
         """Where a metric refuses a completion for its length, the longest are cut until it takes them."""
@@ -193,25 +221,13 @@ class Reward:
                 corpus = replace(corpus, systems={SYSTEM: scorable_column([text[:limit] for text in completions])})
 
     def _corpus(self, rows: list[_Row]) -> Corpus:
-        completions = [row.completion for row in rows]
-        references = [text for row in rows for text in row.references]
-        if self._steps:  # Before a text is cut, or a long thought would lose its answer.
-            completions = list(map(without_reasoning, completions))
-            references = list(map(without_reasoning, references))
+        references = self._column_of(text for row in rows for text in row.references)
         corpus = Corpus(
-            references=lists_of(scorable_column(references), bounds_over([row.references for row in rows])),
-            systems={SYSTEM: scorable_column(completions)},
+            references=lists_of(references, bounds_over([row.references for row in rows])),
+            systems={SYSTEM: self._column_of(row.completion for row in rows)},
             sources=scorable_column([row.source or "" for row in rows]) if self._source_column else None,
         )
         return corpus if self._steps == ("reasoning",) else self._scorer.cleaned(corpus)
-
-    def _statistics(self, resolved: list[Resolved]) -> list[np.ndarray]:
-        if self._has_models:
-            return self._scorer.statistics([job for each in resolved for job in make_jobs([each])])
-        # A step has few rows, and planning tasks for them would take longer than scoring them.
-        corpus = resolved[0].corpus
-        batch = Batch.of(corpus.references, [corpus.systems[SYSTEM]], corpus.sources)
-        return [plugins.statistics_of(each.metric, batch, each.fit.fitted if each.fit else {}) for each in resolved]
 
 
 def reward(weights: Weights, **options: Any) -> Reward:
