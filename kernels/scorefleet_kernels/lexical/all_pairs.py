@@ -102,7 +102,7 @@ def grams_by_order(tokens: Tokens, orders: int) -> list[Tokens]:
 
 
 def pool_matches(grams: Tokens, pools: np.ndarray, rows: range) -> np.ndarray:
-    """[pools, rows, size]: the matches of each pool's texts at `rows` with all of its texts. `pools` is [pools, size]."""
+    """[pools, rows, size]: the matches of each pool's texts at `rows` with all its texts, from [pools, size]."""
     matches = np.empty((len(pools), len(rows), pools.shape[1]))
     known = np.zeros((grams.alphabet, _FIRST_COLUMN + 1), np.int32)
     _count(grams.ids, grams.offsets, pools, rows.start, matches, known, np.empty(grams.alphabet + 1, np.int32))
