@@ -14,7 +14,7 @@ from scorefleet_kernels.neural.batching import Feed
 
 T = TypeVar("T")
 
-DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
+DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
 
 # On a CPU, small batches keep each layer's activations in the cache.
 _BUDGETS = {"cuda": 49152, "mps": 8192, "cpu": 1024}
