@@ -25,6 +25,9 @@ SUITES = {
     "neural": False,
     "neural_jobs": False,
     "neural_routes": False,
+    "judges": False,
+    "clinical": False,
+    "training": True,
 }
 LARGEST_DROP = 0.15
 

@@ -8,13 +8,37 @@ from scorefleet.errors import InputError, ScorefleetError
 if TYPE_CHECKING:
     from scorefleet.api import Scorer, score
     from scorefleet.labelling import label
+    from scorefleet.selection import select
     from scorefleet.stats.result import Result
+    from scorefleet.training.accumulator import Accumulator
+    from scorefleet.training.hugging_face import ComputeMetrics
+    from scorefleet.training.rewards import reward
 
 __version__ = "0.3.0"
-__all__ = ["InputError", "Result", "ScorefleetError", "Scorer", "label", "score"]
+__all__ = [
+    "Accumulator",
+    "ComputeMetrics",
+    "InputError",
+    "Result",
+    "ScorefleetError",
+    "Scorer",
+    "label",
+    "reward",
+    "score",
+    "select",
+]
 
 # Each is loaded on first use, so that `scorefleet --help` does not wait for Arrow and Numba.
-_MODULES = {"Result": "stats.result", "Scorer": "api", "score": "api", "label": "labelling"}
+_MODULES = {
+    "Result": "stats.result",
+    "Scorer": "api",
+    "score": "api",
+    "label": "labelling",
+    "select": "selection",
+    "Accumulator": "training.accumulator",
+    "ComputeMetrics": "training.hugging_face",
+    "reward": "training.rewards",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,13 +18,14 @@ from scorefleet.cli.prepare import prepare
 from scorefleet.cli.prune import prune
 from scorefleet.cli.report import report
 from scorefleet.cli.score import score
+from scorefleet.cli.select import select
 from scorefleet.cli.sweep import sweep
 from scorefleet.cli.verify import verify
 from scorefleet.errors import InputError, ScorefleetError
 
 # Typer's own tracebacks can show local variables, and those hold patient reports.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (score, label, sweep, compare, report, verify, prune, download, metrics):
+for command in (score, label, select, sweep, compare, report, verify, prune, download, metrics):
     app.command()(output.with_results_apart(command))
 app.add_typer(prepare, name="prepare")
 

@@ -87,7 +87,9 @@ class FittedJob:
     @cached_property
     def key(self) -> str:
         """All that a stored result depends on, besides its texts."""
-        fitted = (part for name in sorted(self.fitted) for part in (name, _as_numbers(self.fitted[name])))
+        # What a fit derives from the rest of itself, such as an index, adds nothing.
+        names = sorted(name for name in self.fitted if not name.startswith("derived:"))
+        fitted = (part for name in names for part in (name, _as_numbers(self.fitted[name])))
         return digest(definition(self.metric), *fitted)
 
 

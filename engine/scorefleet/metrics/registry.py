@@ -29,6 +29,8 @@ METRICS = {
     "chexbert": "scorefleet.metrics.clinical.chexbert:Chexbert",
     "radgraph": "scorefleet.metrics.clinical.radgraph:RadGraph",
     "radcliq": "scorefleet.metrics.clinical.radcliq:RadCliQ",
+    "green": "scorefleet.metrics.judges.green:Green",
+    "crimson": "scorefleet.metrics.judges.crimson:Crimson",
 }
 
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from scorefleet.columns import arrow_of, bounds_of, column_of, texts_of
 from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams
 from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
-from scorefleet_kernels.lexical.tf_idf import document_frequencies
+from scorefleet_kernels.lexical.tf_idf import counts_of, document_frequencies
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
+from scorefleet_kernels.lexical.word_index import find_words, index_words
 
 ORDERS = 4
 SLICE_ROWS = 16384
@@ -110,6 +110,7 @@ class _Tally:
         kept = counts > 1
         data, offsets = Texts.of_strings(compress(self._words, kept.tolist()))
         fitted = {"words": data, "word_offsets": offsets, "counts_1": counts[kept]}
+        fitted["derived:word_index"] = index_words(Texts(data, offsets))
         ids = words = _spread(kept, np.arange(np.count_nonzero(kept)))
         for order in range(2, ORDERS + 1):
             counts = self._counts.pop(0)
@@ -162,16 +163,9 @@ def all_in_every_row(fitted: Tables, references: pa.LargeListArray, tokenizer: T
 
 def frequencies(fitted: Tables, words: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[Tokens, np.ndarray]]:
     """For each order, the texts as n-grams, and the frequency of each id, with 1 in place of 0."""
-    known = column_of(Texts.of(fitted["words"], fitted["word_offsets"]))
-    places = pc.index_in(known, value_set=column_of(vocabulary.texts()))
-    ids = word_ids = np.full(words.alphabet, ABSENT, np.int32)
-    found: np.ndarray = np.from_dlpack(places.drop_null())
-    word_ids[found] = np.from_dlpack(pc.indices_nonzero(places.is_valid()))
-    yield words, _at_least_one(fitted["counts_1"], ids)
+    known = Texts.of(fitted["words"], fitted["word_offsets"])
+    ids = word_ids = find_words(fitted["derived:word_index"], known, vocabulary)
+    yield words, counts_of(fitted["counts_1"], ids)
     for order, grams in enumerate(longer_grams(words, ORDERS), 2):
         ids = find(fitted[f"slots_{order}"], fitted[f"keys_{order}"], join(ids[grams.shorter], word_ids[grams.last]))
-        yield grams.tokens, _at_least_one(fitted[f"counts_{order}"], ids)
-
-
-def _at_least_one(counts: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    return np.maximum(counts.take(ids, mode="clip") * (ids != ABSENT), 1) if len(counts) else np.ones_like(ids)
+        yield grams.tokens, counts_of(fitted[f"counts_{order}"], ids)

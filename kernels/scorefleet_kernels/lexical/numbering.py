@@ -120,8 +120,11 @@ def _lengthen(
 def longer_grams(words: Tokens, orders: int) -> Iterator[Grams]:
     """The n-grams of each order from 2 to `orders`."""
     grams, keys = words, np.empty(len(words.ids), np.int64)
+    # Most n-grams of a large batch repeat. In a small one, growing the table would take longer than filling it.
+    expected = max(len(keys) // 8, min(len(keys), 4096))
     for _ in range(1, orders):
-        offsets, numbering = np.zeros_like(words.offsets), Numbering(len(keys) // 8)
+        offsets = np.zeros(len(words.offsets), np.int64)
+        numbering = Numbering(expected)
         _lengthen(grams.ids, grams.offsets, words.ids, words.offsets, keys, offsets)
         grams = Tokens(numbering.add(keys[: offsets[-1]]), offsets, len(numbering))
         yield Grams(grams, *halves(numbering.keys))

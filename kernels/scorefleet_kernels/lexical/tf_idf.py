@@ -26,6 +26,21 @@ def document_frequencies(tokens: Tokens, bounds: np.ndarray) -> np.ndarray:
     return counts
 
 
+@kernel
+def _look_up(counts: np.ndarray, ids: np.ndarray, found: np.ndarray) -> None:
+    for at in range(len(ids)):
+        found[at] = counts[ids[at]] if ids[at] >= 0 else 1
+
+
+def counts_of(counts: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The count of each id, and 1 for one that is absent."""
+    known = counts.view()
+    known.flags.writeable = False  # One compiled form, however the array arrives.
+    found = np.empty(len(ids))
+    _look_up(known, ids, found)
+    return found
+
+
 @inlined
 def _tally(ids: np.ndarray, start: int, end: int, squares: np.ndarray, counts: np.ndarray, side: int) -> float:
     """Counts a text's tokens, and returns its norm. The first n odd numbers add up to n squared."""
