@@ -90,6 +90,7 @@ VARIANTS = [
     ("norm", 96, True),
     ("linear_gelu", 256, 64),
     ("attention", 3 * 32, 1),
+    ("relative_attention", 3 * 32, 1, 20, False),
     ("text_sums", 96),
     ("greedy_match", 96),
 ]
@@ -100,9 +101,7 @@ def call(ops, name, *constants):
 
 
 def test_every_kernel_has_a_trial():
-    public = {
-        name for name, value in vars(triton_ops).items() if getattr(value, "__module__", "") == triton_ops.__name__
-    }
+    public = {name for name, value in vars(triton_ops).items() if "neural.triton_" in getattr(value, "__module__", "")}
     assert {name for name in public if not name.startswith("_")} == set(TRIALS) == {name for name, *_ in VARIANTS}
 
 

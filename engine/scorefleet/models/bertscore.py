@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from scorefleet.columns import scalar_of
 from scorefleet.models.checkpoints import read_config
 from scorefleet.models.device import DTYPES, Device
-from scorefleet.models.files import TOKENIZER_FILES, ModelFiles, find, require
+from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces, auto_tokenizer, tokenizer_settings
 from scorefleet_kernels.lexical.splitters import SPACES
 from scorefleet_kernels.lexical.tokens import Tokens
@@ -16,13 +16,6 @@ from scorefleet_kernels.lexical.tokens import Tokens
 _SPACED_CLASSES = ("RobertaTokenizer", "GPT2Tokenizer")
 _SPACED_TYPES = ("roberta", "roberta-prelayernorm", "data2vec-text", "ibert", "gpt2", "gpt_neo", "gptj", "opt")
 _NO_LIMIT = 1e9  # transformers gives a tokenizer without a limit a huge one.
-
-
-def find_weights(model: str, option: str) -> ModelFiles:
-    files = find(model, [*TOKENIZER_FILES, "model*.safetensors*"], option)
-    if not any("safetensors" in name for name in files.names):
-        files = find(model, [*TOKENIZER_FILES, "pytorch_model*.bin*"], option)
-    return require(files, ["model*.safetensors", "pytorch_model*.bin"], option)
 
 
 class BertScoreTokenizer:

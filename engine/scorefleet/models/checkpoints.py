@@ -14,7 +14,8 @@ import torch
 from scorefleet.errors import InputError
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
-from scorefleet_kernels.neural.encoder import Encoder, PackedEncoder, PaddedEncoder, is_packable
+from scorefleet_kernels.neural.encoder import Encoder, PackedEncoder, PaddedEncoder
+from scorefleet_kernels.neural.families import is_packable
 from scorefleet_kernels.neural.packed import Packed
 from scorefleet_kernels.neural.weights import Weights, WeightsError
 
@@ -60,6 +61,23 @@ def read_checkpoint(file: Path | IO[bytes]) -> dict[str, Any]:
     return checkpoint
 
 
+def read_tensors(files: ModelFiles) -> dict[str, torch.Tensor]:
+    """Those of a model from `find_weights`."""
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    tensors = {}
+    for name in files.names:
+        if name.endswith(".bin"):
+            tensors |= read_checkpoint(files.folder / name)
+        elif name.endswith(".safetensors"):
+            try:
+                tensors |= load_file(files.folder / name)
+            except SafetensorError as error:
+                raise WeightsError(f"{name} is damaged") from error
+    return tensors
+
+
 def tensors_of(checkpoint: dict[str, Any], key: str) -> dict[str, Any]:
     tensors = checkpoint.get(key)
     if not isinstance(tensors, dict):
@@ -93,12 +111,17 @@ def read_config(files: ModelFiles, depth: int | None = None) -> Any:
     return config
 
 
-def packed_encoder(
-    files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces, depth: int | None = None
-) -> PackedEncoder:
+def packable_config(files: ModelFiles, depth: int | None = None) -> dict[str, Any]:
     config = read_config(files, depth).to_dict()
     if not is_packable(config):
         raise WeightsError(f"its encoder, {files.name}, is not of the BERT family")
+    return config
+
+
+def packed_encoder(
+    files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces, depth: int | None = None
+) -> PackedEncoder:
+    config = packable_config(files, depth)
     width = config.get("hidden_size", config.get("dim"))
     heads = config.get("num_attention_heads", config.get("n_heads"))
     if width % heads:

@@ -117,6 +117,14 @@ def find_encoder(model: str, option: str) -> ModelFiles:
     return require(files, ["tokenizer.json", "vocab.*", "*.model"], option)
 
 
+def find_weights(model: str, option: str) -> ModelFiles:
+    """A model in transformers' format, with its config and any tokenizer."""
+    files = find(model, [*TOKENIZER_FILES, "model*.safetensors*"], option)
+    if not any("safetensors" in name for name in files.names):
+        files = find(model, [*TOKENIZER_FILES, "pytorch_model*.bin*"], option)
+    return require(files, ["model*.safetensors", "pytorch_model*.bin"], option)
+
+
 @cache
 def _from_hub(model: str, revision: str | None, patterns: tuple[str, ...], option: str) -> Path:
     from huggingface_hub import errors, snapshot_download

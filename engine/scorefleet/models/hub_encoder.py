@@ -10,7 +10,8 @@ from transformers.utils import logging
 from scorefleet.models.checkpoints import packed_encoder, padded_encoder, read_config, refusing
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
-from scorefleet_kernels.neural.encoder import Encoder, is_packable
+from scorefleet_kernels.neural.encoder import Encoder
+from scorefleet_kernels.neural.families import is_packable
 from scorefleet_kernels.neural.weights import Weights, WeightsError
 
 

@@ -111,6 +111,10 @@ class Pieces:
     def id_of(self, token: str) -> int | None:
         return self._tokenizer.token_to_id(token)
 
+    def decode(self, runs: list[list[int]]) -> list[str]:
+        """Each run of pieces as text."""
+        return self._tokenizer.decode_batch(runs, skip_special_tokens=False)
+
     def of_words(self, words: list[str]) -> Tokens:
         """Each string's pieces, by the tokenizer itself."""
         ids = [encoding.ids for encoding in self._tokenizer.encode_batch_fast(words, add_special_tokens=False)]

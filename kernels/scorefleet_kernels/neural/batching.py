@@ -9,7 +9,7 @@ import torch
 
 from scorefleet_kernels.lexical.tokens import Tokens
 from scorefleet_kernels.neural.packed import Packed, download, upload
-from scorefleet_kernels.ragged import ranges, within_budget
+from scorefleet_kernels.ragged import bounds_from, ranges, within_budget
 
 
 class Feed(NamedTuple):
@@ -47,6 +47,14 @@ class Feed(NamedTuple):
             waits = [download(torch.cat(parts)[unsorted]) for parts in zip(*by_batch, strict=True)]
             del by_batch  # The next thread can have their memory while this one waits.
         return [wait() for wait in waits]
+
+    def by_token(self, tokens: Tokens, model: Callable[[Packed], torch.Tensor]) -> np.ndarray:
+        """Likewise, for a model whose output has a row for each token."""
+        order = longest_first(tokens, np.arange(len(tokens.lengths)))
+        with self.turn:
+            wait = download(torch.cat([model(packed) for _, packed in self.batches(tokens, order)]))
+        starts = bounds_from(tokens.lengths[order])[np.argsort(order)]
+        return wait()[ranges(starts, tokens.lengths)]
 
 
 def longest_first(tokens: Tokens, texts: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The packed encoder: BERT, RoBERTa, XLM-R and DistilBERT without padding, and only as deep as is needed."""
+"""The packed encoder: BERT and its relatives without padding, and only as deep as is needed."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -8,77 +8,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from scorefleet_kernels.neural.layer import Layer, Output, prepared_layer, rounded
+from scorefleet_kernels.neural.families import FAMILIES
+from scorefleet_kernels.neural.layer import Layer, Output, attend, prepared_layer, rounded
 from scorefleet_kernels.neural.ops import ops_for
-from scorefleet_kernels.neural.packed import Firsts, Linear, Packed, upload
+from scorefleet_kernels.neural.packed import Firsts, Packed, upload
 from scorefleet_kernels.neural.torch_ops import add_product, linear
 from scorefleet_kernels.neural.weights import Weights
 from scorefleet_kernels.ragged import bounds_from
-
-_ROBERTAS = ("roberta", "xlm-roberta", "camembert")
-
-
-class _Names(NamedTuple):
-    """What transformers calls a family's stack of layers, and the parts of one."""
-
-    stack: str
-    query: str
-    key: str
-    value: str
-    out: str
-    out_norm: str
-    up: str
-    down: str
-    down_norm: str
-
-
-_BERT_NAMES = _Names(
-    stack="encoder.layer",
-    query="attention.self.query",
-    key="attention.self.key",
-    value="attention.self.value",
-    out="attention.output.dense",
-    out_norm="attention.output.LayerNorm",
-    up="intermediate.dense",
-    down="output.dense",
-    down_norm="output.LayerNorm",
-)
-_DISTILBERT_NAMES = _Names(
-    stack="transformer.layer",
-    query="attention.q_lin",
-    key="attention.k_lin",
-    value="attention.v_lin",
-    out="attention.out_lin",
-    out_norm="sa_layer_norm",
-    up="ffn.lin1",
-    down="ffn.lin2",
-    down_norm="output_layer_norm",
-)
-
-
-def _read_norm(weights: Weights, name: str, width: int) -> Linear:
-    """It stays in fp32: rounding a norm's gains would tilt every text the same way."""
-    return Linear(weights.take(f"{name}.weight", width), weights.take(f"{name}.bias", width))
-
-
-def _read_layer(weights: Weights, prefix: str, names: _Names, width: int) -> Layer:
-    parts = [weights.linear(prefix + name, width, width) for name in (names.query, names.key, names.value)]
-    qkv = Linear(torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts]))
-    out = weights.linear(prefix + names.out, width, width)
-    up = weights.linear(prefix + names.up, None, width)
-    down = weights.linear(prefix + names.down, width, len(up.weight))
-    out_norm = _read_norm(weights, prefix + names.out_norm, width)
-    down_norm = _read_norm(weights, prefix + names.down_norm, width)
-    return Layer(qkv, Output(out, out_norm), up, Output(down, down_norm))
-
-
-def is_packable(config: Mapping[str, Any]) -> bool:
-    return (
-        config["model_type"] in ("bert", "distilbert", *_ROBERTAS)
-        and config.get("hidden_act", config.get("activation")) == "gelu"
-        and config.get("position_embedding_type") in (None, "absolute")
-        and not config.get("is_decoder")
-    )
 
 
 class Encoder(Protocol):
@@ -107,27 +43,17 @@ class PackedEncoder:
 
         `sample` is a few ordinary texts, on which the effect of rounding the weights to `dtype` is measured.
         """
-        distilled = config["model_type"] == "distilbert"
+        family = FAMILIES[config["model_type"]](config, weights, prefix)
         self.device = weights.device
         self.dtype = dtype
         self.ops = ops_for(weights.device)
-        self._heads = config["n_heads" if distilled else "num_attention_heads"]
-        self._eps = 1e-12 if distilled else config["layer_norm_eps"]
-        self._padding = config["pad_token_id"] if config["model_type"] in _ROBERTAS else None
-        self.width = config["dim" if distilled else "hidden_size"]
-
-        def table(name: str, rows: int | None) -> torch.Tensor:
-            return weights.take(f"{prefix}embeddings.{name}_embeddings.weight", rows, self.width)
-
-        self._words = table("word", None)
-        self._positions = table("position", config["max_position_embeddings"])
-        self._segments = self._words.new_zeros(1, self.width) if distilled else table("token_type", None)
-        self._norm = _read_norm(weights, f"{prefix}embeddings.LayerNorm", self.width)
+        self.width = family.width
+        self._heads = family.heads
+        self._eps = family.eps
+        self._embeddings = family.embeddings()
         self._layers: list[Layer] = []
         x = self._embedded(sample)
-        names = _DISTILBERT_NAMES if distilled else _BERT_NAMES
-        for number in range(config["n_layers" if distilled else "num_hidden_layers"]):
-            layer = _read_layer(weights, f"{prefix}{names.stack}.{number}.", names, self.width)
+        for layer in family.layers():
             if dtype != torch.float32:
                 layer, x = rounded(layer, dtype, x, sample, self._heads, self._eps)
             self._layers.append(prepared_layer(layer))
@@ -144,14 +70,21 @@ class PackedEncoder:
         x = x.to(self.dtype)
         yield State(x, firsts.vectors if firsts else None)
         for layer in layers:
-            mixed = self.ops.attention(linear(x, layer.qkv), packed, self._heads)
+            mixed = attend(self.ops, linear(x, layer.qkv), packed, self._heads, layer.relative)
+            convolved = layer.convolution.of(x, packed) if layer.convolution else None
             if firsts and reads == "firsts" and layer is layers[-1]:
                 x = x[firsts.rows]
                 mixed = mixed[firsts.rows]
+                convolved = None if convolved is None else convolved[firsts.rows]
                 each = torch.arange(packed.texts, device=self.device)
                 firsts = Firsts(firsts.vectors, each, each)
             x = self._add_and_norm(x, mixed, layer.out, firsts)
             x = self._add_and_norm(x, self.ops.linear_gelu(x, layer.up), layer.down, firsts)
+            if layer.convolution and convolved is not None:
+                if firsts:
+                    x[firsts.rows] = 0
+                no_bias = torch.zeros_like(layer.convolution.norm.bias)
+                x = self.ops.norm(convolved.add_(x), no_bias, layer.convolution.norm, self._eps, firsts)
             yield State(x, firsts.vectors if firsts else None)
 
     def _add_and_norm(
@@ -171,16 +104,22 @@ class PackedEncoder:
         return deque(self.layers(packed, reads="firsts"), maxlen=1)[0].firsts
 
     def _embedded(self, packed: Packed) -> torch.Tensor:
-        # RoBERTa counts positions from just after its padding id, and skips any padding token in the text.
-        counted = np.ones(len(packed.ids), np.int64) if self._padding is None else packed.ids != self._padding
-        counts = bounds_from(counted)
-        positions = (counts[1:] - np.repeat(counts[packed.bounds[:-1]], packed.lengths)) * counted
-        positions += -1 if self._padding is None else self._padding
-        ids, positions = upload(np.stack([packed.ids, positions]), self.device)
-        x = F.embedding(ids, self._words).add_(F.embedding(positions, self._positions))
+        words, positions, segments, norm, padding = self._embeddings
+        ids, places = upload(np.stack([packed.ids, _places(packed, padding)]), self.device)
+        x = F.embedding(ids, words)
+        if positions is not None:
+            x += F.embedding(places, positions)
         if packed.segments is not None:
-            x += F.embedding(upload(packed.segments, self.device), self._segments - self._segments[0])
-        return self.ops.norm(x, self._segments[0], self._norm, self._eps)
+            x += F.embedding(upload(packed.segments, self.device), segments - segments[0])
+        return self.ops.norm(x, segments[0], norm, self._eps)
+
+
+def _places(packed: Packed, padding: int | None) -> np.ndarray:
+    """Each token's position. RoBERTa counts from just after its padding id, and skips any padding token in the text."""
+    counted = np.ones(len(packed.ids), np.int64) if padding is None else packed.ids != padding
+    counts = bounds_from(counted)
+    places = (counts[1:] - np.repeat(counts[packed.bounds[:-1]], packed.lengths)) * counted
+    return places + (-1 if padding is None else padding)
 
 
 class PaddedEncoder:

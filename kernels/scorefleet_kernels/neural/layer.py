@@ -1,12 +1,15 @@
 """One layer of the packed encoder, and its rounding to fp16."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from scorefleet_kernels.neural import torch_ops as ops
-from scorefleet_kernels.neural.packed import Linear, Packed
+from scorefleet_kernels.neural.packed import Linear, Packed, upload
+from scorefleet_kernels.neural.relative import Relative
+from scorefleet_kernels.ragged import owners
 
 
 class Output(NamedTuple):
@@ -18,16 +21,45 @@ class Output(NamedTuple):
     """A further bias for each text's first token."""
 
 
+class Convolution(NamedTuple):
+    """The larger DeBERTa-v2 models add this, of a layer's input, to its output, and norm the sum."""
+
+    weights: torch.Tensor
+    """[neighbours, width, width]"""
+    bias: torch.Tensor
+    activation: Callable[[torch.Tensor], torch.Tensor]
+    norm: Linear
+
+    def of(self, x: torch.Tensor, packed: Packed) -> torch.Tensor:
+        reach = len(self.weights) // 2
+        texts = np.pad(owners(packed.lengths), reach, constant_values=-1)
+        padded = torch.nn.functional.pad(x, (0, 0, reach, reach))
+        total = self.bias.to(x.dtype).repeat(len(x), 1)
+        for shift, weight in enumerate(self.weights):
+            neighbours = slice(shift, shift + len(x))
+            in_same_text = upload(texts[neighbours] == texts[reach : reach + len(x)], x.device)
+            total.addmm_(padded[neighbours].where(in_same_text[:, None], 0), weight.T)
+        return self.activation(total)
+
+
 class Layer(NamedTuple):
     qkv: Linear
     out: Output
     up: Linear
     down: Output
+    relative: Relative | None = None
+    convolution: Convolution | None = None
+
+
+def attend(ops: Any, qkv: torch.Tensor, packed: Packed, heads: int, relative: Relative | None) -> torch.Tensor:
+    if relative is None:
+        return ops.attention(qkv, packed, heads)
+    return ops.relative_attention(qkv, packed, heads, relative)
 
 
 def prepared_layer(layer: Layer) -> Layer:
     out, down = (output._replace(linear=ops.prepared(output.linear)) for output in (layer.out, layer.down))
-    return Layer(ops.prepared(layer.qkv), out, ops.prepared(layer.up), down)
+    return layer._replace(qkv=ops.prepared(layer.qkv), out=out, up=ops.prepared(layer.up), down=down)
 
 
 def rounded(
@@ -40,8 +72,8 @@ def rounded(
     (bias correction, Nagel et al., 2019).
     """
 
-    def attend(x: torch.Tensor, qkv: Linear) -> torch.Tensor:
-        return ops.attention(ops.linear(x, qkv), sample, heads)
+    def attention(x: torch.Tensor, qkv: Linear) -> torch.Tensor:
+        return attend(ops, ops.linear(x, qkv), sample, heads, layer.relative)
 
     def rounded_half(
         x: torch.Tensor, inner: Callable[[torch.Tensor, Linear], torch.Tensor], entry: Linear, output: Output
@@ -56,6 +88,10 @@ def rounded(
         low_output = Output(Linear(low_weight, output.linear.bias + shift), output.norm, first_shift.to(dtype))
         return low_entry, low_output, ops.norm(x + exact, output.linear.bias, output.norm, eps)
 
-    qkv, out, x = rounded_half(x, attend, layer.qkv, layer.out)
-    up, down, x = rounded_half(x, ops.linear_gelu, layer.up, layer.down)
-    return Layer(qkv, out, up, down), x
+    qkv, out, y = rounded_half(x, attention, layer.qkv, layer.out)
+    up, down, y = rounded_half(y, ops.linear_gelu, layer.up, layer.down)
+    convolution = layer.convolution
+    if convolution:
+        y = torch.nn.functional.layer_norm(y + convolution.of(x, sample), y.shape[1:], *convolution.norm, eps)
+        convolution = convolution._replace(weights=convolution.weights.to(dtype))
+    return Layer(qkv, out, up, down, layer.relative.to(dtype) if layer.relative else None, convolution), y

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed, upload
+from scorefleet_kernels.neural.relative import Relative
 from scorefleet_kernels.ragged import owners
 
 
@@ -51,7 +52,12 @@ def add_product(residual: torch.Tensor, x: torch.Tensor, weight: torch.Tensor) -
 
 
 def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:
-    """Self-attention within each text. Neighbours of equal length go in one call, so sorted texts are quickest."""
+    """Self-attention within each text."""
+    return relative_attention(qkv, packed, heads, None)
+
+
+def relative_attention(qkv: torch.Tensor, packed: Packed, heads: int, relative: Relative | None) -> torch.Tensor:
+    """With terms for the tokens' distances. Neighbours of equal length go in one call, so sorted texts are quickest."""
     out = qkv.new_empty(len(qkv), qkv.shape[1] // 3)
     start = 0
     for length, run in groupby(packed.lengths.tolist()):
@@ -59,7 +65,8 @@ def attention(qkv: torch.Tensor, packed: Packed, heads: int) -> torch.Tensor:
         rows = slice(start, start + texts * length)
         start = rows.stop
         q, k, v = qkv[rows].view(texts, length, 3, heads, out.shape[1] // heads).permute(2, 0, 3, 1, 4)
-        out[rows].view_as(q.transpose(1, 2)).copy_(F.scaled_dot_product_attention(q, k, v).transpose(1, 2))
+        mixed = F.scaled_dot_product_attention(q, k, v, relative.logits(q, k) if relative else None)
+        out[rows].view_as(q.transpose(1, 2)).copy_(mixed.transpose(1, 2))
     return out
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed
+from scorefleet_kernels.neural.relative import Relative
 
 Op = Callable[..., torch.Tensor]
 
@@ -74,6 +75,18 @@ def _attention(op: Op, sample: Sample, width: int, heads: int) -> list[torch.Ten
     return [op(sample.typed(sample.tokens, width), sample.packed, heads)]
 
 
+def _relative_attention(
+    op: Op, sample: Sample, width: int, heads: int, reach: int, is_bias: bool
+) -> list[torch.Tensor]:
+    table = heads, 2 * reach + 1, width // 3 // heads
+    relative = Relative(sample.fp32(*table[:2])) if is_bias else Relative(None, *sample.typed(2, *table, spread=0.5))
+    return [op(sample.typed(sample.tokens, width), sample.packed, heads, relative)]
+
+
+def _relative_variant(qkv: torch.Tensor, packed: Packed, heads: int, relative: Relative) -> tuple[Any, ...]:
+    return qkv.dtype, qkv.shape[1], heads, relative.reach, relative.bias is not None
+
+
 def _text_sums(op: Op, sample: Sample, width: int) -> list[torch.Tensor]:
     return [op(sample.typed(sample.tokens, width), sample.packed)]
 
@@ -92,6 +105,7 @@ TRIALS = {
     "norm": Trial(lambda x, bias, layer, eps, firsts=None: (x.dtype, x.shape[1], firsts is not None), _norm),
     "linear_gelu": Trial(lambda x, layer: (x.dtype, *layer.weight.shape), _linear_gelu),
     "attention": Trial(lambda qkv, packed, heads: (qkv.dtype, qkv.shape[1], heads), _attention),
+    "relative_attention": Trial(_relative_variant, _relative_attention),
     "text_sums": Trial(lambda x, packed: (x.dtype, x.shape[1]), _text_sums),
     "greedy_match": Trial(lambda ours, *others: (ours.vectors.dtype, ours.vectors.shape[1]), _greedy_match),
 }

@@ -10,6 +10,7 @@ import triton.language as tl
 
 from scorefleet_kernels.neural import torch_ops
 from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed, upload
+from scorefleet_kernels.neural.triton_relative import relative_attention as relative_attention
 
 try:
     from triton.tools.tensor_descriptor import TensorDescriptor

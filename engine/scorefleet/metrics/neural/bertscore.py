@@ -17,7 +17,7 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, MeanMetric, OfficialScorer, Tolerance, f1, ratio, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.neural.base import NeuralMetric, device_of, official_has_gpu
-from scorefleet.models.files import ModelFiles, find_encoder, without_revision
+from scorefleet.models.files import ModelFiles, find_encoder, find_weights, without_revision
 from scorefleet_kernels.ragged import owners
 
 F1 = 0
@@ -81,7 +81,6 @@ class BertScore(NeuralMetric, MeanMetric):
     def resolve(self, context: Context) -> Self:
         from bert_score.utils import lang2model, model2layers
 
-        from scorefleet.models.bertscore import find_weights
         from scorefleet.models.checkpoints import read_config
 
         model = self.model or lang2model[self.lang.lower()]
