@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from scorefleet.columns import arrow_of, column_of, matrix_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet.metrics.base import Context, Fitted, OfficialScorer, Scores, Tolerance, ratio
+from scorefleet.metrics.base import Context, Fitted, OfficialScorer, Scores, Tolerance
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.clinical.findings import Counts
 from scorefleet.metrics.neural.annotated import annotate_all, annotated
 from scorefleet.metrics.neural.base import NeuralMetric, official_has_gpu, require_one_reference
 from scorefleet.models.annotation_columns import flags_of
@@ -27,11 +28,9 @@ _FIVE = ["cardiomegaly", "edema", "consolidation", "atelectasis", "pleural-effus
 GROUPS = {"14": list(range(len(FINDINGS))), "5": [FINDINGS.index(finding) for finding in _FIVE]}
 LABELS = ["blank", "positive", "negative", "uncertain"]
 
-# The statistics: five blocks with a column for each finding, the scores that are means over rows, and `TRUNCATED`.
-# The labels are there for the per-row output, and their sums mean nothing.
-_HITS, _PREDICTED, _EXPECTED, _PREDICTION_LABELS, _REFERENCE_LABELS = (
-    slice(block * len(FINDINGS), (block + 1) * len(FINDINGS)) for block in range(5)
-)
+# The statistics: the three blocks of `Counts`, two blocks of labels, the scores that are means over rows, and
+# `TRUNCATED`. The labels are there for the per-row output, and their sums mean nothing.
+_PREDICTION_LABELS, _REFERENCE_LABELS = (slice(block * len(FINDINGS), (block + 1) * len(FINDINGS)) for block in (3, 4))
 _GROUP_MEANS = ("example-f1", "example-precision", "example-recall", "accuracy")
 _MEAN_NAMES = [f"chexbert-{size}-{name}" for size in GROUPS for name in _GROUP_MEANS] + ["sembscore"]
 _MEANS = {name: column for column, name in enumerate(_MEAN_NAMES, _REFERENCE_LABELS.stop)}
@@ -118,18 +117,16 @@ class Chexbert(NeuralMetric):
         is_present = labels == LABELS.index("positive")
         if self.uncertain == "positive":
             is_present |= labels == LABELS.index("uncertain")
-        predicted = is_present[predictions]
-        expected = is_present[references]
-        hits = predicted & expected
+        counts = Counts.of(is_present[predictions], is_present[references])
         means: list[np.ndarray] = []
-        for group in GROUPS.values():
-            means += _f1_precision_recall(*(side[:, group].sum(1) for side in (hits, predicted, expected))).values()
-            means.append((predicted == expected)[:, group].all(1))
+        for group in map(counts.among, GROUPS.values()):
+            means += group.pooled().values()
+            means.append((group.predicted == group.expected).all(1))
 
         vectors = matrix_of(found.table["vector"])
         means.append(np.einsum("ij,ij->i", vectors[predictions], vectors[references], dtype=np.float64))
         truncated = flags_of(found.table["truncated"])
-        blocks = [hits, predicted, expected, labels[predictions], labels[references]]
+        blocks = [*counts, labels[predictions], labels[references]]
         return np.column_stack([*blocks, *means, truncated[predictions] | truncated[references]])
 
     def labels(self, batch: Batch) -> pa.Table:
@@ -137,24 +134,17 @@ class Chexbert(NeuralMetric):
         return pa.table(_label_columns(labels))
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
-        counts = [sums[:, block] for block in (_HITS, _PREDICTED, _EXPECTED)]
-        by_finding = _f1_precision_recall(*counts)
+        counts = Counts.leading(sums, len(FINDINGS))
         scores: Scores = {}
         for size, group in GROUPS.items():
-            pooled = _f1_precision_recall(*(count[:, group].sum(1) for count in counts))
-            for name, values in pooled.items():
-                scores[f"chexbert-{size}-micro-{name}"] = values
-            for name, values in by_finding.items():
-                scores[f"chexbert-{size}-macro-{name}"] = values[:, group].mean(1)
+            scores |= counts.among(group).averages(f"chexbert-{size}")
         scores |= {name: sums[:, column] / rows for name, column in _MEANS.items()}
-        for column, finding in enumerate(FINDINGS):
-            scores |= {f"chexbert-{finding}-{name}": values[:, column] for name, values in by_finding.items()}
-            scores[f"chexbert-{finding}-support"] = sums[:, _EXPECTED][:, column]
-        return scores
+        return scores | counts.by_finding("chexbert", FINDINGS)
 
     def row_columns(self, statistics: np.ndarray) -> Scores:
         scores = self.scores(statistics, np.ones(len(statistics)))
-        columns = {name: scores[name] for name in scores if name in _MEANS or "-micro-" in name or "-macro-" in name}
+        overall = (*(f"chexbert-{size}-" for size in GROUPS), "sembscore")
+        columns = {name: values for name, values in scores.items() if name.startswith(overall)}
         columns |= _label_columns(statistics[:, _PREDICTION_LABELS], "-prediction")
         columns |= _label_columns(statistics[:, _REFERENCE_LABELS], "-reference")
         return columns
@@ -170,14 +160,6 @@ class Chexbert(NeuralMetric):
 
     def tolerance(self, column: str) -> Tolerance:
         return self.cosine_tolerance() if column == "sembscore" else self.decision_tolerance()
-
-
-def _f1_precision_recall(hits: np.ndarray, predicted: np.ndarray, expected: np.ndarray) -> Scores:
-    return {
-        "f1": ratio(2 * hits, predicted + expected),
-        "precision": ratio(hits, predicted),
-        "recall": ratio(hits, expected),
-    }
 
 
 def _label_columns(labels: np.ndarray, suffix: str = "") -> dict[str, pa.Array]:
