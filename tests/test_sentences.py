@@ -115,7 +115,7 @@ def srr_split(texts):
     [
         ("1. Big heart. 2. No effusion", ["Big heart.", "No effusion."]),
         ("A 3.5 cm mass.Stable heart.", ["A 3.5 cm mass.", "Stable heart."]),
-        ("Fracture of T12. Clear.", ["Fracture of T.", "Clear."]),
+        ("Clear. Fracture of T12.", ["Clear.", "Fracture of T."]),
         ("", ["."]),
     ],
 )
