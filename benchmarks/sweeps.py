@@ -1,30 +1,109 @@
-"""A sweep of 50 checkpoints with the default metrics."""
+"""Sweeps and their run directories: time, bytes and files for 50 checkpoints, and a comparison of 2,000."""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import pyarrow as pa
 
+import scorefleet
 from benchmarks.measure import Record, command
 from benchmarks.workloads import numbered, table, write
 from fixtures.reports import reports
+from scorefleet.metrics.base import MeanMetric
+from scorefleet.runtime.progress import Progress
+from scorefleet.storage import store
+from scorefleet.storage.run_dir import RunDir
+from scorefleet.sweep.passes import Sweep
+from scorefleet.sweep.settings import Inputs
 
 CHECKPOINTS = 50
+MANY_SYSTEMS = 2000
+MANY_SYSTEMS_ROWS = 590  # IU X-ray's test split.
+
+
+@dataclass(frozen=True)
+class Noise(MeanMetric):
+    """Stands in for a neural metric: a few single-precision numbers a row, which do not compress."""
+
+    name = "noise"
+
+    seed: int = 0
+
+    def statistics(self, batch, fitted):
+        return np.random.default_rng(self.seed).random((len(batch), 4), np.float32)
+
+
+class FileCounter(Progress):
+    """The most files that the store has as tasks end, which is what a kill would leave."""
+
+    def __init__(self, run):
+        self.most = 0
+        self._run = run
+
+    def advance(self, *arguments):
+        self.most = max(self.most, len(files_in(self._run / "store")))
+
+
+def files_in(folder):
+    return [file for file in folder.rglob("*") if file.is_file()]
 
 
 def run(settings):
-    references, systems = reports(settings.rows, systems=5)
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        theirs = write(table("reference", references), folder / "references.parquet")
-        for step in range(CHECKPOINTS):
-            texts = numbered(pa.array(systems[5 * step // CHECKPOINTS]), step * settings.rows)
-            write(table("prediction", texts), folder / f"step-{1000 * (step + 1)}.parquet")
-        line = "sweep", folder, "-r", theirs, "-o", folder / "run"
-        seconds, peak, _ = command(*line)
-        yield Record("a first pass over 50 checkpoints", CHECKPOINTS * settings.rows / seconds)
-        yield Record("a first pass over 50 checkpoints, memory", peak / 1000, "GB", at_most=2)
-        yield Record("a pass with nothing new", command(*line)[0], "s", at_most=3)
-        for subcommand in ("compare", "report"):
-            seconds, peak, _ = command(subcommand, folder / "run")
-            yield Record(f"{subcommand} on 50 checkpoints", seconds, "s", at_most=5, peak_mb=peak)
+        if settings.wants("50 checkpoints"):
+            folder = Path(name, "fifty")
+            references = _write_checkpoints(folder, settings.rows)
+            yield from _default_metrics(folder, references, settings.rows)
+            yield from _neural_shards(folder, references)
+        if settings.wants("2,000"):
+            yield from _many_systems(Path(name, "many"))
+
+
+def _write_checkpoints(folder, rows):
+    references, systems = reports(rows, systems=5)
+    (folder / "out").mkdir(parents=True)
+    for step in range(CHECKPOINTS):
+        texts = numbered(pa.array(systems[5 * step // CHECKPOINTS]), step * rows)
+        write(table("prediction", texts), folder / f"out/step-{1000 * (step + 1)}.parquet")
+    return write(table("reference", references), folder / "references.parquet")
+
+
+def _default_metrics(folder, references, rows):
+    line = "sweep", folder / "out", "-r", references, "-o", folder / "run"
+    seconds, peak, _ = command(*line)
+    yield Record("a first pass over 50 checkpoints", CHECKPOINTS * rows / seconds)
+    yield Record("a first pass over 50 checkpoints, memory", peak / 1000, "GB", at_most=2)
+    size = sum(file.stat().st_size for file in files_in(folder / "run"))
+    yield Record("the whole run directory of 50 checkpoints, a pair", size / (CHECKPOINTS * rows), "bytes", at_most=60)
+    yield Record("a pass with nothing new", command(*line)[0], "s", at_most=3)
+    for subcommand in ("compare", "report"):
+        seconds, peak, _ = command(subcommand, folder / "run")
+        yield Record(f"{subcommand} on 50 checkpoints", seconds, "s", at_most=5, peak_mb=peak)
+
+
+def _neural_shards(folder, references):
+    """Four metrics that are stored in shards as small as a neural metric's."""
+    counter = FileCounter(folder / "neural")
+    with (
+        patch.object(store, "LEXICAL_SHARD_ROWS", store.NEURAL_SHARD_ROWS),
+        scorefleet.Scorer([Noise(seed) for seed in range(4)], progress=counter) as scorer,
+    ):
+        inputs = Inputs(str(folder / "out"), [str(references)], None, scorer.read_options())
+        Sweep(inputs, scorer, RunDir(folder / "neural")).step()
+    yield Record("50 checkpoints of four neural metrics leave", len(files_in(folder / "neural")), "files", at_most=2000)
+    yield Record("their store at its fullest, as a kill would leave it", counter.most, "files", at_most=2000)
+
+
+def _many_systems(folder):
+    """Near equals, of which the most could be best. Each takes its rows at random from a few systems."""
+    references, systems = reports(MANY_SYSTEMS_ROWS, systems=8)
+    texts = np.array(systems, object)
+    choices = np.random.default_rng(0).integers(len(systems), size=(MANY_SYSTEMS, MANY_SYSTEMS_ROWS))
+    mixed = {f"step-{step}": texts[own, range(MANY_SYSTEMS_ROWS)].tolist() for step, own in enumerate(choices)}
+    scorefleet.score(mixed, references, ["bleu", "rouge"], out=folder)
+    for score in ("rouge-l", "bleu"):
+        seconds, peak, _ = command("compare", folder, "--score", score)
+        yield Record(f"compare on 2,000 systems, {score}", seconds, "s", at_most=10, peak_mb=peak)

@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,8 @@ from sacrebleu.significance import PairedTest
 
 import scorefleet
 from fixtures.reports import reports
+from scorefleet.metrics.base import Metric, inverse
+from scorefleet.metrics.registry import METRICS, metric_class
 from scorefleet.report.resampling import ROUNDS
 from scorefleet.stats import bootstrap
 from scorefleet.stats.significance import could_be_best, p_values
@@ -129,6 +133,88 @@ def test_intervals_cover_and_tests_hold_their_level(rows):
     trials = list(zip(values, drawn, strict=True))
     assert 0.03 <= np.mean([p_values(*trial, 0).min() < 0.05 for trial in trials]) <= 0.07
     assert 0.93 <= np.mean([could_be_best(*trial) for trial in trials]) <= 0.97
+
+
+@pytest.mark.parametrize("shape", ["independent", "drifting", "sparse"])
+def test_could_be_best_is_the_test_of_every_pair_in_every_resample(shape):
+    rng = np.random.default_rng(1)
+    rows = rng.normal(size=(60, 200))
+    if shape == "drifting":
+        rows = rows.cumsum(axis=0)
+    if shape == "sparse":
+        rows *= rng.random(rows.shape) < 0.02
+    rows += np.linspace(0, 0.3, 60)[:, None] * rows.std()
+    rows[-1] = rows[-2]
+    values = rows.mean(axis=1)
+    drawn = rows @ np.vstack(list(bootstrap.draw(200, 2))).T / 200
+    expected = []
+    for own, resampled in zip(values, drawn, strict=True):
+        centred = drawn - resampled - (values - own)[:, None]
+        spreads = np.maximum(np.sqrt(np.mean(centred**2, axis=1)), 1e-9)
+        by_chance = (centred / spreads[:, None]).max(axis=0)
+        expected.append(np.mean(by_chance >= ((values - own) / spreads).max() - 1e-4) > 0.05)
+    assert 2 < sum(expected) < 58
+    assert could_be_best(values, drawn).tolist() == could_be_best(-values, -drawn, -1).tolist() == expected
+
+
+@dataclass(frozen=True)
+class Excess(Metric):
+    """As RadCliQ: lower is better, it can be negative, and its inverse is what gets shown."""
+
+    name = "excess"
+    lower_is_better = ("excess",)
+    inverses: ClassVar = {"inverse": "excess"}
+
+    @property
+    def score_names(self):
+        return ["inverse", "excess"]
+
+    def statistics(self, batch, fitted):
+        return [float(text.split()[1]) for text in batch.texts.take(batch.predictions).to_pylist()]
+
+    def scores(self, sums, rows):
+        return {"inverse": inverse(sums[:, 0] / rows), "excess": sums[:, 0] / rows}
+
+
+def test_an_inverse_is_ranked_and_tested_by_its_base(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(METRICS, "excess", f"{__name__}:Excess")
+    monkeypatch.setattr("scorefleet.sweep.passes.SETTLE_SECONDS", 0)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "r.txt").write_text("clear\n" * 40)
+    for step, mean in enumerate((2, -1, 1)):
+        (tmp_path / f"out/step-{step}.txt").write_text("".join(f"is {mean + (n - 20) / 10}\n" for n in range(40)))
+    assert cli(*"sweep out -r r.txt -m excess -o run --best inverse".split()).out == "step-1\n"
+    records = cli("compare", "run", "--format", "json").records
+    for shown, base in zip(records[:3], records[3:], strict=True):
+        assert all(shown[field] == base[field] for field in ("rank", "p_value", "could_be_best"))
+    assert [record["rank"] for record in records[:3]] == [3, 1, 2]
+    assert [records[1][field] for field in ("value", "low", "high", "difference", "difference_low")] == [None] * 5
+    assert (records[2]["low"], records[2]["high"]) == (1 / records[5]["high"], 1 / records[5]["low"])
+    for form in ("table", "markdown", "latex"):
+        assert "n/a" in cli("compare", "run", "--format", form).out
+    assert cli("report", "run", "--worst", "1", "-o", "worst.html").code == 0
+    assert f"is {-1 + 19 / 10}" in (tmp_path / "worst.html").read_text()
+
+
+def test_a_note_that_a_model_is_the_published_one_does_not_part_its_scores(cli, run, tmp_path, monkeypatch):
+    run(["bleu"])
+    monkeypatch.setattr(metric_class("bleu"), "signature_notes", lambda self: ["published=bleu"])
+    scorefleet.score({"later": tmp_path / "0.txt"}, tmp_path / "references.parquet", "bleu", out=tmp_path / "run")
+    last = cli("compare", "run", "--format", "json").records[-1]
+    assert (last["system"], last["difference"], "published" in last["signature"]) == ("later", 0, True)
+
+
+def test_the_report_is_written_through_a_link_or_a_device(cli, command, run, tmp_path):
+    run(["bleu"])
+    (tmp_path / "page.html").write_text("old")
+    (tmp_path / "link.html").symlink_to("page.html")
+    assert cli("report", "run", "-o", "link.html").code == 0
+    page = (tmp_path / "page.html").read_text()
+    assert ((tmp_path / "link.html").is_symlink(), page[:9]) == (True, "<!doctype")
+    os.mkfifo(tmp_path / "pipe")
+    with (tmp_path / "piped.html").open("w") as piped, subprocess.Popen(["cat", tmp_path / "pipe"], stdout=piped):
+        assert cli("report", "run", "-o", "pipe").code == 0
+    assert (tmp_path / "piped.html").read_text() == command("report", "run", "-o", "/dev/stdout").out == page
 
 
 def test_the_report_opens_offline_and_keeps_names_as_text(cli, run, stand_ins, tmp_path):

@@ -1,7 +1,10 @@
 """Inputs and run directories on an S3 server that the test starts on loopback."""
 
 import json
+import shutil
+from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -9,6 +12,10 @@ from pyarrow import fs
 
 import scorefleet
 from fixtures.reports import reports
+from scorefleet.hashing import digest
+from scorefleet.runtime.worker import Worker
+from scorefleet.storage.folder import Folder
+from scorefleet.storage.store import Store
 
 REFERENCES, SYSTEMS = reports(300, systems=3)
 
@@ -27,6 +34,7 @@ def bucket(monkeypatch):
     query = "?endpoint_override={}:{}&scheme=http&region=us-east-1".format(*server.get_host_and_port())
     files, _ = fs.FileSystem.from_uri(f"s3://reports{query}&allow_bucket_creation=true")
     files.create_dir("reports")
+    files.delete_dir_contents("reports")  # Servers in one process share their objects.
     pq.write_table(pa.table({"reference": REFERENCES, "site": ["a", "b"] * 150}), "reports/r.parquet", filesystem=files)
     yield (lambda path: f"s3://reports/{path}{query}"), files
     server.stop()
@@ -61,6 +69,43 @@ def test_a_sweep_and_all_that_reads_its_run(cli, bucket):
         files.delete_file(f"reports/run/{name}")
     again = cli("sweep", url("out"), "-r", url("r.parquet"), "-o", url("run"), "--format", "json")
     assert (json.loads(again.out), stored()) == (records, before)
+
+
+def test_commits_survive_in_few_objects(bucket):
+    url, _ = bucket
+    folder = Folder(url("run"))
+    store = Store(folder)
+    store.refresh()
+    keys = [digest(str(number)) for number in range(45)]
+    for number, key in enumerate(keys):
+        store.put(key, np.full((2, 2), number))
+        store.commit()
+        store._writer._wait()
+    reader = Store(folder)
+    assert [reader.get(key)[0, 0] for key in keys] == list(range(45))
+    assert len(folder.files("store")) < 20
+    store.flush()
+    store.finish()
+    assert len(folder.files("store")) == 1
+    assert [reader.get(key)[0, 0] for key in keys] == list(range(45))
+
+
+def test_format_1_is_migrated_rescored_and_pruned(cli, bucket, tmp_path, monkeypatch):
+    url, files = bucket
+    shutil.copytree(Path(__file__).parent / "runs/format-1", tmp_path, dirs_exist_ok=True)
+    for file in filter(Path.is_file, tmp_path.glob("run/**/*")):
+        with files.open_output_stream(f"reports/{file.relative_to(tmp_path)}") as target:
+            target.write(file.read_bytes())
+    before = cli("compare", url("run"), "--format", "json").records
+    with monkeypatch.context() as patch:
+        patch.delattr(Worker, "run")
+        assert cli("score", "baseline.jsonl", "-r", "references.jsonl", "-m", "chrf", "-o", url("run")).code == 0
+        assert cli("prune", url("run"), "--forget", "tuned").code == 0
+        assert cli("score", "baseline.jsonl", "-r", "references.jsonl", "-o", url("run")).code == 0
+    after = cli("compare", url("run"), "--format", "json").records
+    assert {record["score"] for record in after} == {record["score"] for record in before}
+    left = [name for name in Folder(url("run")).files() if not name.endswith(".pack")]
+    assert sorted(left) == ["buckets/baseline.parquet", "manifest.json", "rows/baseline.parquet", "summary.parquet"]
 
 
 def test_a_missing_object_is_bad_input(cli, bucket):

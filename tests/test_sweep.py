@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -42,7 +43,8 @@ def out(tmp_path):
 @pytest.fixture
 def read(monkeypatch):
     """The checkpoints that were read since it was last called."""
-    names, add = [], passes.add_systems
+    names = []
+    add = passes.add_systems
     monkeypatch.setattr(passes, "add_systems", lambda r, systems, o: names.extend(systems) or add(r, systems, o))
     return lambda: [names.pop(0) for _ in list(names)]
 
@@ -66,6 +68,8 @@ def systems(outcome):
         ("1000steps", 1000),
         ("preds200", 200),
         ("gpt2", None),
+        ("seed_42", None),
+        ("preds_100/seed-42", 100),
     ],
 )
 def test_steps(name, step):
@@ -101,6 +105,67 @@ def test_finding(tmp_path):
     assert found("**/*.jsonl") == runs[:2]
     assert found("a/checkpoint-*") == [name.removeprefix("a/") for name in runs[:2]]
     assert found("b/*.hyp") == ["step-1.hyp"]
+
+
+def test_a_link_is_a_checkpoint_unless_it_leads_to_another(tmp_path):
+    write(tmp_path / ".dvc/cache/ab12", ["text"])
+    write(tmp_path / ".snapshots/7/preds.txt", ["text"])
+    write(tmp_path / "a/wandb/files/step-4.txt", ["text"])
+    links = {
+        "step-1.txt": ".dvc/cache/ab12",
+        "step-2.txt": ".dvc/cache/ab12",
+        "last.txt": "step-2.txt",
+        "step-3": ".snapshots/7",
+        "best": "step-3",
+        "step-5.txt": ".dvc/cache/not-pulled",
+    }
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(target)
+    found = find_checkpoints(str(tmp_path), [])
+    assert list(found.checkpoints) == ["step-1", "step-2", "step-3/preds"]
+    assert found.passed_over == ["a/wandb/files/step-4.txt", "step-5.txt"]
+    for pattern in ("*/wandb", "a/**/step-*.txt", "*/wandb/*/*.txt", "**/.snapshots/*/*"):
+        assert len(find_checkpoints(f"{tmp_path}/{pattern}", []).checkpoints) == 1
+
+
+def test_a_folder_that_cannot_be_read_is_reported(cli, out, monkeypatch):
+    write(out / "private/step-2000.txt", REFERENCES)
+    iterdir = Path.iterdir
+
+    def refusing(path):  # Permissions do not bind root, as whom tests may run.
+        if path.name == "private":
+            raise PermissionError
+        return iterdir(path)
+
+    monkeypatch.setattr(Path, "iterdir", refusing)
+    outcome = cli(*SWEEP, "--best", "chrf")
+    assert (outcome.code, "is scored: private." in outcome.err) == (2, True)
+    assert cli("sweep", "out/step-*", *SWEEP[2:]).code == 0
+
+
+def test_an_option_that_spells_a_folders_name_is_no_path(cli, tmp_path, read):
+    write(tmp_path / "exp/step-1.txt", SYSTEMS[0])
+    write(tmp_path / "wanted.txt", REFERENCES)
+    for expected in (["step-1"], []):
+        assert (cli(*"sweep exp -r wanted.txt -o exp/run -m bleu".split()).code, read()) == (0, expected)
+        write(tmp_path / "exp/train.log", expected)
+
+
+def test_markup_breaks_its_checkpoint_alone_and_clean_mends_it(cli, out):
+    write(out / "step-300.txt", [f"<think>Let me see.</think> {text}" for text in REFERENCES])
+    outcome = cli(*SWEEP, "--best", "chrf")
+    assert (outcome.code, outcome.out, "step-300 is broken" in outcome.err) == (2, "step-1000\n", True)
+    outcome = cli(*SWEEP, "--best", "chrf", "--clean", "reasoning")
+    assert (outcome.code, outcome.out) == (0, "step-300\n")
+
+
+def test_broken_checkpoints_are_marked_in_one_write(cli, out, monkeypatch):
+    for step in range(20):
+        write(out / f"step-{step}.txt", ["one row"])
+    commits = []
+    commit = RunDir.commit
+    monkeypatch.setattr(RunDir, "commit", lambda *arguments: commits.append(commit(*arguments)))
+    assert (cli(*SWEEP).err.count(" is broken"), len(commits)) == (20, 2)
 
 
 def test_each_pass_reads_only_what_is_new_or_changed(cli, out, read):
@@ -239,19 +304,26 @@ def test_a_pass_encodes_the_references_once_and_an_idle_one_loads_nothing(cli, c
     assert (idle.code, "step-200" in idle.out, " torch\n" in idle.err) == (0, True, False)
 
 
-def test_tensorboard_gets_each_score_once_at_its_step(cli, out, tmp_path):
+def test_tensorboard_gets_each_score_once_and_in_the_order_of_its_steps(cli, out, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+    def events(run):
+        found = EventAccumulator(str(tmp_path / "board" / run)).Reload().Scalars("chrf/chrf")
+        return [event.step for event in found], [event.value for event in found]
+
     cli(*SWEEP)
+    texts = {200: SYSTEMS[0], 1000: SYSTEMS[3]}
+    for step, new in ((3000, REFERENCES), (4000, SYSTEMS[2]), (500, SYSTEMS[1]), (1000, SYSTEMS[2])):
+        texts[step] = new
+        write(out / f"step-{step}.txt", new)
+        cli(*SWEEP, "--tensorboard", "board")
+        expected = [scorefleet.score(texts[step], REFERENCES, "chrf")["chrf"] for step in sorted(texts)]
+        assert events("step") == (sorted(texts), pytest.approx(expected))
+    files = list(tmp_path.glob("board/step/*"))
+    for epoch in ("0.25", "0.5", "1"):
+        write(out / f"epoch{epoch}.txt", SYSTEMS[0])
     cli(*SWEEP, "--tensorboard", "board")
-    write(out / "step-3000.txt", REFERENCES)
-    cli(*SWEEP, "--tensorboard", "board")
-    events = EventAccumulator(str(tmp_path / "board/step")).Reload().Scalars("chrf/chrf")
-    expected = [scorefleet.score(texts, REFERENCES, "chrf")["chrf"] for texts in (SYSTEMS[0], SYSTEMS[3], REFERENCES)]
-    assert dict(sorted((e.step, e.value) for e in events)) == pytest.approx(
-        dict(zip((200, 1000, 3000), expected, strict=True))
-    )
-    assert len(events) == 3
+    assert (events("epoch")[0], list(tmp_path.glob("board/step/*"))) == ([250, 500, 1000], files)
 
 
 @pytest.fixture(scope="module")
@@ -284,7 +356,9 @@ def finishes_alike(line, run, whole):
 
 
 def test_a_sweep_that_is_killed_at_any_moment_finishes_with_the_same_scores(large, tmp_path):
-    (line, seconds, whole), rng, kept = large, random.Random(0), []
+    line, seconds, whole = large
+    rng = random.Random(0)
+    kept = []
     for trial in range(6):
         with subprocess.Popen(
             [*line, "-o", tmp_path / str(trial)], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL

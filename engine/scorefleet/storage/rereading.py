@@ -26,8 +26,6 @@ def deleted(test_set: TestSet) -> list[str]:
 
 
 def without_deleted(test_set: TestSet) -> TestSet:
-    if isinstance(test_set, Manifest):
-        test_set = next(iter(test_set.test_sets.values()))
     gone = deleted(test_set)
     if gone:
         log.warning("Left out, since their files are gone: %s.", ", ".join(gone))

@@ -83,9 +83,6 @@ class RunDir:
         if name is not None:
             test_set_for(self.manifest(), references_digest(corpus), origin_of(corpus), name)
 
-    def free_names(self, corpus: Corpus) -> dict[str, str]:
-        return {system: system for system in corpus.systems}
-
     @contextmanager
     def locked(self) -> Iterator[Manifest]:
         """For a writer. What a killed one left half done is finished first."""
