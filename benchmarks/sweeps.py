@@ -43,7 +43,7 @@ class FileCounter(Progress):
         self.most = 0
         self._run = run
 
-    def advance(self, *arguments):
+    def finish(self, task):
         self.most = max(self.most, len(files_in(self._run / "store")))
 
 

@@ -117,7 +117,8 @@ def test_the_test_agrees_with_sacrebleus_approximate_randomisation(cli, tmp_path
 @pytest.mark.parametrize("rows", [500, 5000, 200_000])
 def test_intervals_cover_and_tests_hold_their_level(rows):
     """Four systems of one quality, with skewed scores that share each row's difficulty."""
-    trials, rng = 1000, np.random.default_rng(rows)
+    trials = 1000
+    rng = np.random.default_rng(rows)
     assigned = bootstrap.assign(rows, None)
     sizes = np.bincount(assigned).astype(np.float64)
     # A sum of gamma variables is one, so each bucket's sum is drawn whole.
@@ -125,7 +126,8 @@ def test_intervals_cover_and_tests_hold_their_level(rows):
     drawn = np.concatenate(
         [(sums.reshape(-1, len(sizes)) @ w.T) / (w @ sizes) for w in bootstrap.draw(len(sizes), ROUNDS)], 1
     )
-    values, drawn = sums.sum(2) / rows, drawn.reshape(trials, 4, -1)
+    values = sums.sum(2) / rows
+    drawn = drawn.reshape(trials, 4, -1)
     low, high = bootstrap.interval(drawn[:, :, : bootstrap.RESAMPLES])
     assert 0.93 <= np.mean((low <= 3) & (high >= 3)) <= 0.97
     low, high = bootstrap.interval(drawn[:, 1] - drawn[:, 0])

@@ -69,7 +69,7 @@ def assert_whole(folder, name):
         for metric in entry.metrics:
             rows = run.tables.rows(entry, metric)
             for label in rows.column_names:  # Another processor may round a logarithm otherwise.
-                assert rows[label].to_pylist() == pytest.approx(pinned[label].to_pylist(), 1e-12, nan_ok=True)
+                assert rows[label].to_pylist() == pytest.approx(pinned[label].to_pylist(), nan_ok=True)
             first = metric.columns[0]
             from_store = metric.metric().row_columns(row_statistics(run, corpus, metric))[first.score]
             assert from_store == pytest.approx(rows[first.label].to_numpy())

@@ -1,7 +1,7 @@
 """Many systems' scores on the same resamples of their buckets."""
 
 from collections.abc import Collection, Iterator
-from itertools import chain
+from functools import cache
 
 import numpy as np
 
@@ -12,11 +12,36 @@ ROUNDS = 10
 _STATISTICS_AT_ONCE = 512
 
 
+class _Block:
+    """Some systems' sums, statistic by statistic, so that the formulas read whole columns.
+
+    Counts are resampled in single precision, which is twice as quick, where that is exact: less their means, no part
+    of a sum can then pass 2**24, by the Cauchy-Schwarz inequality. `longest` is the largest norm of any weights.
+    """
+
+    def __init__(self, sums: list[np.ndarray], longest: float) -> None:
+        self._values = np.array(sums).transpose(2, 0, 1).reshape(-1, len(sums[0]))
+        self._offsets = np.zeros((len(self._values), 1))
+        means = self._values.mean(axis=1, keepdims=True).round()
+        centred = self._values - means
+        if (self._values == self._values.round()).all() and np.linalg.norm(centred, axis=1).max() * longest < 2**24:
+            self._values = centred.astype(np.float32)
+            self._offsets = means * centred.shape[1]  # A resample draws as many buckets as there are.
+        self.dtype = self._values.dtype
+
+    def sums(self, weights: np.ndarray) -> np.ndarray:
+        return self._values @ weights + self._offsets
+
+
 class Resampler:
     def __init__(self, bucket_rows: np.ndarray) -> None:
-        self._bucket_rows = bucket_rows
         # How often a resample draws a bucket fits a byte, so all rounds can be kept.
-        self._rounds = [weights.astype(np.uint8) for weights in bootstrap.draw(len(bucket_rows), ROUNDS)]
+        self._rounds = [np.ones((1, len(bucket_rows)), np.uint8)]
+        self._longest = 0.0
+        for weights in bootstrap.draw(len(bucket_rows), ROUNDS):
+            self._rounds.append(weights.astype(np.uint8))
+            self._longest = max(self._longest, np.sqrt(np.einsum("ij,ij->i", weights, weights).max()))
+        self._rows = [weights @ bucket_rows for weights in self._rounds]
 
     def scores(self, metric: Metric, sums: list[np.ndarray], names: Collection[str]) -> Iterator[Scores]:
         """`sums` has [buckets, statistics] for each system.
@@ -32,18 +57,16 @@ class Resampler:
 
     def _resampled(self, metric: Metric | None, sums: list[np.ndarray], names: Collection[str]) -> Scores:
         """Without a metric, the score is the mean of the only statistic."""
-        buckets, width = sums[0].shape
+        width = sums[0].shape[1]
         step = max(1, _STATISTICS_AT_ONCE // width)
         starts = range(0, len(sums), step)
-        # Statistic by statistic, so that the formulas read whole columns.
-        blocks = [np.array(sums[start : start + step]).transpose(2, 0, 1).reshape(-1, buckets) for start in starts]
+        blocks = [_Block(sums[start : start + step], self._longest) for start in starts]
         drawn = {name: np.empty((len(sums), 1 + ROUNDS * bootstrap.RESAMPLES)) for name in names}
         done = 0
-        for counts in chain([np.ones((1, buckets))], self._rounds):
-            weights = counts.astype(np.float64).T
-            rows = self._bucket_rows @ weights
+        for counts, rows in zip(self._rounds, self._rows, strict=True):
+            weights_as = cache(counts.T.astype)
             for start, block in zip(starts, blocks, strict=True):
-                lines = (block @ weights).reshape(width, -1).T
+                lines = block.sums(weights_as(block.dtype)).reshape(width, -1).T
                 line_rows = np.tile(rows, len(lines) // len(rows))
                 scores = metric.scores(lines, line_rows) if metric else dict.fromkeys(names, lines[:, 0] / line_rows)
                 for name in names:

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from scorefleet.inputs.arrays import spans
+
 LEVEL = 0.05
 _LEAST_SPREAD = 1e-9  # Rounding errors count as no spread.
 _TIE = 1e-4  # Scores of few rows are discrete, and a tie must not hang on a rounding error.
+_LEADERS = 32
 _RIVALS_AT_ONCE = 16
+_RESAMPLES_AT_ONCE = 500
 
 
 def p_values(values: np.ndarray, drawn: np.ndarray, baseline: int) -> np.ndarray:
@@ -49,10 +53,14 @@ class _AgainstAll:
         self._allowed = int(LEVEL * resamples)
         self._products = centred @ centred.T / resamples
         self._highest = centred.max(axis=1)
-        self._leading = centred.max(axis=0)
-        self._leaders = np.empty(resamples, np.int64)
-        for system, own in enumerate(centred):
-            self._leaders[own == self._leading] = system
+        self._has_few = len(values) <= _LEADERS
+        if self._has_few:
+            return
+        # For each resample, its luckiest systems and their luck, in ascending order.
+        self._leaders = np.vstack([_leaders(centred[:, span].T) for span in spans(resamples, _RESAMPLES_AT_ONCE)])
+        self._luck = np.take_along_axis(centred.T, self._leaders, axis=1)
+        self._most_luck = self._luck[:, -1].copy()
+        self._least_luck = self._luck[:, 0].copy()
 
     def keeps(self, system: int) -> bool:
         squares = self._products.diagonal()
@@ -64,23 +72,40 @@ class _AgainstAll:
         own = self._centred[system]
         needed = statistic * spreads  # The lead by which each rival would reach the statistic.
         needed[system] = np.inf
-        # A resample's leader is the likeliest to reach it.
-        reached = self._leading - own >= needed[self._leaders]
-        tried = np.zeros(len(needed), np.bool_)
-        # Few rivals can reach it, unless the system is at its unluckiest. Those resamples are first taken as lost.
-        for unluckiest in (self._allowed // 2, 0):
+        reached = np.zeros(len(own), np.bool_)
+        if self._has_few:
+            return self._others_reach(own, needed, reached, ~reached)
+        in_reach = np.flatnonzero(self._most_luck - own >= needed.min())
+        if len(in_reach) <= self._allowed:
+            return False
+        # A resample's leaders are the likeliest to reach it, and no other system has more luck than the last of them.
+        for some in (in_reach[span] for span in spans(len(in_reach), 2 * self._allowed + 1)):
+            reached[some] = (self._luck[some] - needed[self._leaders[some]] >= own[some, None]).any(axis=1)
             if np.count_nonzero(reached) > self._allowed:
                 return True
+        undecided = ~reached & (self._least_luck - own >= needed.min())
+        return self._others_reach(own, needed, reached, undecided)
+
+    def _others_reach(self, own: np.ndarray, needed: np.ndarray, reached: np.ndarray, undecided: np.ndarray) -> bool:
+        """Few rivals can, unless the system is at its unluckiest. Those resamples are first left undecided."""
+        tried = np.zeros(len(needed), np.bool_)
+        for unluckiest in (self._allowed // 2, 0):
+            if np.count_nonzero(reached | undecided) <= self._allowed:
+                break
             floor = np.partition(own, unluckiest)[unluckiest]
             rivals = np.flatnonzero((self._highest - floor >= needed) & ~tried)
             tried[rivals] = True
-            for start in range(0, len(rivals), _RIVALS_AT_ONCE):
-                some = rivals[start : start + _RIVALS_AT_ONCE]
+            for some in (rivals[span] for span in spans(len(rivals), _RIVALS_AT_ONCE)):
                 margins = self._centred[some]
                 margins -= needed[some, None]
                 reached |= margins.max(axis=0) >= own
                 if np.count_nonzero(reached) > self._allowed:
                     return True
-            if np.count_nonzero(reached | (own < floor)) <= self._allowed:
-                break
+            undecided &= own < floor
         return False
+
+
+def _leaders(luck: np.ndarray) -> np.ndarray:
+    """The places of the highest in each line, the very highest last."""
+    places = np.argpartition(np.ascontiguousarray(luck), -_LEADERS, axis=1)[:, -_LEADERS:]
+    return np.take_along_axis(places, np.take_along_axis(luck, places, axis=1).argsort(axis=1), axis=1)

@@ -78,7 +78,7 @@ class Tables:
     def bucket_sums(self, entry: SystemEntry, metrics: list[MetricEntry]) -> tuple[np.ndarray, list[np.ndarray]]:
         """The rows in each bucket, and for each metric the sums of their statistics."""
         signatures = [metric.signature for metric in metrics]
-        table = self._read("buckets", entry, metrics[0], signatures, whole=True)
+        table = self._read("buckets", entry, metrics[0], ["rows", *signatures])
         return np.from_dlpack(table["rows"].combine_chunks()), [matrix_of(table[name]) for name in signatures]
 
     def _keep(self, earlier: SystemEntry, entry: SystemEntry, rows: dict[str, Any], sums: dict[str, Any]) -> None:
@@ -99,16 +99,13 @@ class Tables:
                 entry.metrics.append(old)
                 entry.counts = earlier.counts | entry.counts
 
-    def _read(
-        self, kind: str, entry: SystemEntry, metric: MetricEntry, columns: list[str], whole: bool = False
-    ) -> pa.Table:
-        """It must have `columns`. They alone are read, unless `whole`: Arrow takes a dot in a name for nesting."""
+    def _read(self, kind: str, entry: SystemEntry, metric: MetricEntry, columns: list[str]) -> pa.Table:
         path = table_path(kind, entry)
         for place in (path, _staged(path), path):  # It may move between one look and the next.
             with suppress(*_UNREADABLE), self._folder.open(place) as source:
                 file = pq.ParquetFile(source, page_checksum_verification=True)
                 if _describes(_stamp_in(file), entry, metric) and set(columns) <= set(file.schema_arrow.names):
-                    return file.read(None if whole else columns, use_threads=not whole)
+                    return file.read(columns, use_threads=False)
         fix = "Run the command that scored it again: stored results are reused."
         raise InputError(f"{self._folder}/{path} is missing or damaged. {fix}")
 
