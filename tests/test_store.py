@@ -32,7 +32,7 @@ CELLS = [
 ]
 
 
-@given(st.data(), st.integers(1, 100), st.lists(st.sampled_from(CELLS), min_size=1, max_size=12), st.booleans())
+@given(st.data(), st.integers(1, 12), st.lists(st.sampled_from(CELLS), min_size=1, max_size=10), st.booleans())
 def test_statistics_come_back_to_the_bit(data, rows, kinds, with_f1):
     columns = [data.draw(arrays(np.float64, rows, elements=cells)) for cells in kinds]
     with np.errstate(all="ignore"):

@@ -72,7 +72,7 @@ def score_chart(records: list[Record]) -> str:
         steps, found = zip(*sorted(points, key=lambda point: point[0]), strict=True)
         values = _column(found, "value")
         (lines[run],) = axes.plot(steps, values, marker="o", markersize=3)
-        band = {"color": lines[run].get_color(), "alpha": 0.18, "linewidth": 0}
+        band: dict[str, Any] = {"color": lines[run].get_color(), "alpha": 0.18, "linewidth": 0}
         axes.fill_between(steps, _column(found, "low"), _column(found, "high"), **band)
         is_best = _column(found, "rank") == 1
         axes.plot(np.array(steps)[is_best], values[is_best], "*", color="#222222", markersize=10)

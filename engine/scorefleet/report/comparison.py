@@ -133,7 +133,7 @@ def _compared(sums: Sums, chosen: Chosen, baseline: str, barred: Collection[str]
     for label, metrics in chosen.items():
         sharing[metrics[baseline].definition, tuple(metrics)].append(label)
     # With one bucket every resample is the same, which is no evidence.
-    has_evidence = np.count_nonzero(sums.rows) > 1
+    has_evidence = bool(np.count_nonzero(sums.rows) > 1)
     rows = int(sums.rows.sum())
     records = {}
     for (definition, systems), labels in sharing.items():

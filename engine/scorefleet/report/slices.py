@@ -31,7 +31,7 @@ class Sums(NamedTuple):
 
 
 def stored_sums(run: RunDir, test_set: TestSet, needed: Needed) -> Sums:
-    statistics = {}
+    statistics: dict[tuple[str, str], np.ndarray] = {}
     for system, metrics in needed.items():
         rows, sums = run.tables.bucket_sums(test_set.systems[system], list(metrics.values()))
         statistics |= {(definition, system): each for definition, each in zip(metrics, sums, strict=True)}

@@ -75,7 +75,7 @@ def decode(data: bytes) -> np.ndarray:
 
 def _kinds(columns: np.ndarray, as_counts: np.ndarray) -> np.ndarray:
     kinds = np.full(len(columns), _Kind.FLOAT, np.uint8)
-    is_count = _same_bits(columns, as_counts.astype("<f8")).all(axis=1)
+    is_count = np.all(_same_bits(columns, as_counts.astype("<f8")), axis=1)
     if not is_count.all():
         sample = columns[:, :_SAMPLE_ROWS]
         kinds[(_fractions(sample)[1] > 0).mean(axis=1) > 0.5] = _Kind.RATIO

@@ -141,8 +141,8 @@ def _describes(stamp: list[str] | None, entry: SystemEntry, metric: MetricEntry)
 
 def _encodings(block: pa.Table) -> dict[str, list[str]]:
     """Labels and ratios of counts repeat, and a dictionary halves them. Other numbers do best byte by byte."""
-    repeating = []
-    varied = []
+    repeating: list[str] = []
+    varied: list[str] = []
     for name, column in zip(block.column_names, block[:_SAMPLE_ROWS].columns, strict=True):
         if column.type == pa.float64():
             values = np.from_dlpack(column.combine_chunks()) if not column.null_count else np.empty(0)
