@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import scorefleet
-from kills import killed_at_each_write
 from fixtures.reports import reports
+from kills import killed_at_each_write
 from scorefleet.hashing import digest
 from scorefleet.inputs.load import load_corpus
 from scorefleet.metrics.base import f1

@@ -37,7 +37,9 @@ def test_sections_and_splits_are_test_sets(cli, tmp_path):
         write(tmp_path / f"{name}.parquet", id=range(40), prediction=texts, split=splits)
     records = []
     for choice in ("--section findings", "--section impression", "--section findings --split val"):
-        records += cli(*f"score a.parquet b.parquet -r iu.parquet -m chrf -o run --format json {choice}".split()).records
+        records += cli(
+            *f"score a.parquet b.parquet -r iu.parquet -m chrf -o run --format json {choice}".split()
+        ).records
     names = ["iu-findings", "iu-impression", "iu-val-findings"]
     assert pairs(records) == [(name, system) for name in names for system in "ab"]
     assert summary(tmp_path) == records
