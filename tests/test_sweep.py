@@ -203,6 +203,11 @@ def test_a_checkpoint_that_is_gone_or_broken_keeps_its_scores_and_is_not_best(cl
     compared = cli("compare", "out/run", "--score", "chrf", "--format", "json")
     assert [(record["rank"], record["could_be_best"]) for record in compared.records] == [(1, True), (2, False)]
     assert f"are {fate}: step-1000" in compared.err
+    if fate == "broken":
+        with (out / "step-1000.txt").open("a") as file:
+            print("still being written", file=file, flush=True)
+            os.utime(file.name, (1e9, 1e9))
+            assert cli(*SWEEP, "--best", "chrf").out == "step-200\n"
     write(out / "step-1000.txt", SYSTEMS[3])
     assert cli(*SWEEP, "--best", "chrf").out == "step-1000\n"
     assert cli("compare", "out/run", "--format", "json").records[1]["rank"] == 1

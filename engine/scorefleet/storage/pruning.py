@@ -38,8 +38,12 @@ def prune(run: RunDir, forget: Collection[str] = (), test_set: str | None = None
         forgotten = _forget(manifest, forget, test_set)
         used = _used_keys(run, manifest)
         run.store.flush()
-        if manifest != run.manifest() and (forget or not running):
+        is_alone = bool(run.folder.local) or not running
+        recorded = run.manifest()
+        if forget or (is_alone and manifest != recorded):
             run.commit(manifest)
+        else:
+            used |= _format_1_keys(run, recorded)
         # A running command may be resuming a stopped one.
         spared = running | stopped if running else set()
         wasteful = [
@@ -50,7 +54,7 @@ def prune(run: RunDir, forget: Collection[str] = (), test_set: str | None = None
         run.store.repack(wasteful, used)
         run.folder.delete(*map(sessions.marker_of, stopped - spared))
         run.folder.delete(*(table_path(kind, entry) for entry in forgotten for kind in KINDS))
-        if run.folder.local or not running:
+        if is_alone:
             _delete_stray_tables(run, manifest)
         freed = before - _size(run)
     return Pruned(max(freed, 0) + KeptAnnotations(run.folder).remove(), len(running))
@@ -88,9 +92,12 @@ def _used_keys(run: RunDir, manifest: Manifest) -> set[bytes]:
             used.update([metric.shards, *keys])
     if are_all_known:
         manifest.format_1_results = None
-    elif manifest.format_1_results:
-        used.update([manifest.format_1_results, *(run.store.get_keys(manifest.format_1_results) or [])])
-    return set(map(bytes.fromhex, used))
+    return set(map(bytes.fromhex, used)) | _format_1_keys(run, manifest)
+
+
+def _format_1_keys(run: RunDir, manifest: Manifest) -> set[bytes]:
+    key = manifest.format_1_results
+    return set(map(bytes.fromhex, [key, *(run.store.get_keys(key) or [])])) if key else set()
 
 
 def _delete_stray_tables(run: RunDir, manifest: Manifest) -> None:

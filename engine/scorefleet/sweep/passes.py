@@ -112,6 +112,10 @@ class Sweep:
     def _is_own(self, mark: Broken) -> bool:
         return mark.sweep in (self._identity, "")  # Format 1 had one sweep.
 
+    def _is_marked(self, name: str) -> bool:
+        """Whether it was found broken as it is now."""
+        return name in self._marks and self._marks[name].swept == self._swept(name)
+
     def _swept(self, name: str) -> Swept:
         location, state = self._present[name]
         return Swept(self._settings, state, address_of(location))
@@ -156,7 +160,7 @@ class Sweep:
             if self._inputs.references and self._inputs.options.unmatched != "shared":
                 signatures = {job.signature for job in scored.result.jobs}
             del corpus, scored
-        return done + [name for name in names if name in self._marks], signatures
+        return done + [name for name in names if self._is_marked(name)], signatures
 
     def _read(self, names: list[str]) -> Iterator[Corpus]:
         """Marks those that are broken."""
@@ -167,6 +171,7 @@ class Sweep:
         age = time.time() - modified / 1e9
         time.sleep(min(SETTLE_SECONDS, max(0, SETTLE_SECONDS - age)))
         being_written = {path for file in map(Path, open_for_writing()) for path in (file, *file.parents)}
+        earlier_marks = {mark.swept.address: mark for mark in self.broken()}
         for name in names:
             location, state = self._present[name]
             outcome: Corpus | InputError | None = None
@@ -178,6 +183,8 @@ class Sweep:
                     outcome = refusal
             if outcome is None or state_of(location) != state:
                 log.info("%s is still being written, and waits for the next pass.", printable(name))
+                if address_of(location) in earlier_marks:  # It stays broken until it has been read.
+                    self._marks[name] = earlier_marks[address_of(location)]
             elif isinstance(outcome, InputError):
                 self._marks[name] = Broken(name, str(outcome), self._swept(name), self._identity)
             else:
