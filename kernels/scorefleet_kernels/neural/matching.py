@@ -15,6 +15,42 @@ from scorefleet_kernels.ragged import within_budget
 _BATCHES_A_BLOCK = 6
 
 
+def _embedded(packed: Packed, vectors: torch.Tensor, weights: np.ndarray) -> Embedded:
+    inverse_norms = torch.linalg.vector_norm(vectors, dim=1, dtype=torch.float32).reciprocal_()
+    return Embedded(packed, vectors, inverse_norms, upload(weights[packed.ids], vectors.device))
+
+
+def _encoded(encoder: Encoder, tokens: Tokens, weights: np.ndarray, texts: np.ndarray, feed: Feed) -> Embedded:
+    vectors = torch.cat([encoder.last(packed) for _, packed in feed.batches(tokens, texts)])
+    return _embedded(feed.pack(tokens, texts), vectors, weights)
+
+
+class PoolMatcher:
+    """`match_pairs` for all the pairs of pools, over several calls. The first encodes every text, and all are held."""
+
+    def __init__(self) -> None:
+        self._held: Embedded | None = None
+
+    def __call__(
+        self,
+        encoder: Encoder,
+        tokens: Tokens,
+        weights: np.ndarray,
+        predictions: np.ndarray,
+        references: np.ndarray,
+        feed: Feed,
+    ) -> np.ndarray:
+        if not len(predictions):
+            return np.empty((0, 2))
+        texts = longest_first(tokens, np.flatnonzero(tokens.lengths))
+        places = np.empty(len(tokens.lengths), np.int64)
+        places[texts] = np.arange(len(texts))
+        with feed.turn:
+            held = self._held = self._held or _encoded(encoder, tokens, weights, texts, feed)
+            wait = download(ops_for(feed.device).greedy_match(held, held, places[predictions], places[references]))
+        return wait()
+
+
 def match_pairs(
     encoder: Encoder, tokens: Tokens, weights: np.ndarray, predictions: np.ndarray, references: np.ndarray, feed: Feed
 ) -> np.ndarray:
@@ -24,10 +60,6 @@ def match_pairs(
     """
     ops = ops_for(feed.device)
     found: list[tuple[np.ndarray, Callable[[], np.ndarray]]] = []
-
-    def embedded(packed: Packed, vectors: torch.Tensor) -> Embedded:
-        inverse_norms = torch.linalg.vector_norm(vectors, dim=1, dtype=torch.float32).reciprocal_()
-        return Embedded(packed, vectors, inverse_norms, upload(weights[packed.ids], feed.device))
 
     def places_of(chosen: np.ndarray) -> np.ndarray:
         """Each text's place among those chosen, or -1."""
@@ -51,12 +83,11 @@ def match_pairs(
         lacks_prediction = (places[references] >= 0) & (places[predictions] < 0)
         others = longest_first(tokens, np.unique(predictions[lacks_prediction]))
         with feed.turn:
-            vectors = torch.cat([encoder.last(packed) for _, packed in feed.batches(tokens, block)])
-            held = embedded(feed.pack(tokens, block), vectors)
+            held = _encoded(encoder, tokens, weights, block, feed)
             match(held, block, held, places)
             for chosen, packed in feed.batches(tokens, others):
-                match(embedded(packed, encoder.last(packed)), chosen, held, places)
-            del held, vectors
+                match(_embedded(packed, encoder.last(packed), weights), chosen, held, places)
+            del held
     sums = np.empty((len(predictions), 2))
     for pairs, wait in found:
         sums[pairs] = wait()

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -154,6 +155,13 @@ class BertScore(NeuralMetric, MeanMetric):
         return Tolerance(self.cosine_tolerance().limit / (1 - max(self.floors, default=0)))
 
 
+def _pool_matcher(pooled: Batch, *settings: object) -> Callable[..., np.ndarray]:
+    """The settings only tell one model's from another's."""
+    from scorefleet_kernels.neural.matching import PoolMatcher
+
+    return PoolMatcher()
+
+
 def _best_matches(
     batch: Batch, files: ModelFiles, layer: int, precision: str, idf: bytes | None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -172,7 +180,8 @@ def _best_matches(
     predictions, references = pairs[is_scored].T
     feed = device.feed(tokens.lengths[np.union1d(predictions, references)].sum(), batch.advance)
     sums = np.zeros((len(pairs), 2))
-    sums[is_scored] = match_pairs(model.encoder, tokens, weights, predictions, references, feed)
+    match = match_pairs if batch.pooled is None else batch.pooled.shared(_pool_matcher, files, layer, precision, idf)
+    sums[is_scored] = match(model.encoder, tokens, weights, predictions, references, feed)
 
     precisions, recalls = ratio(sums, total_weights[pairs]).T
     with np.errstate(invalid="ignore"):  # A row that overflowed stays NaN.
