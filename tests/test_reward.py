@@ -108,7 +108,8 @@ WRITTEN = [
 ]
 
 
-def test_nothing_that_a_model_writes_stops_it(stand_ins):
+def test_nothing_that_a_model_writes_stops_it(stand_ins, monkeypatch):
+    monkeypatch.setattr("scorefleet.metrics.clinical.radgraph._MOST_WORDS", 200)  # The real limit takes seconds.
     lexical = dict.fromkeys(["rouge-l", "cider", "chrf", "bleu", "coco-bleu-4", "nltk-bleu-2", "ter"], 1)
     models = [stand_ins.bertscore() + ",layer=1", stand_ins.radgraph(), stand_ins.chexbert(), stand_ins.comet()]
     neural = dict.fromkeys(["bertscore", "radgraph-partial", "sembscore", "comet"], 1)

@@ -64,9 +64,9 @@ def test_trl_grpo(chat, tokenizer, tmp_path, monkeypatch):
     assert len(seen) == 3
     for logged, (completions, references) in zip(trainer.state.log_history, seen, strict=False):
         result = scorefleet.score(completions, references, ["rouge", "cider", "ter"], fit_on=REFERENCES)
-        assert logged["rewards/rouge-l_0.1xcider/mean"] == pytest.approx(result["rouge-l"] + 0.1 * result["cider"])
+        assert logged[f"rewards/{mix.__name__}/mean"] == pytest.approx(result["rouge-l"] + 0.1 * result["cider"])
         assert logged["rewards/0.01xter/mean"] == pytest.approx(-0.01 * result.rows["ter"].to_numpy().mean())
-    assert any(logged.get("rewards/rouge-l_0.1xcider/std") for logged in trainer.state.log_history)
+    assert any(logged.get(f"rewards/{mix.__name__}/std") for logged in trainer.state.log_history)
 
 
 @pytest.mark.parametrize("by_batch", [False, True])
@@ -76,7 +76,9 @@ def test_seq2seq_trainer(by_batch, tokenizer, tmp_path):
 
     hf.set_seed(0)
     sizes = {"d_model": 16, "d_ff": 16, "d_kv": 8, "num_layers": 1, "num_heads": 2, "initializer_factor": 20.0}
-    model = hf.T5ForConditionalGeneration(hf.T5Config(len(tokenizer), decoder_start_token_id=0, **sizes)).eval()
+    model = hf.T5ForConditionalGeneration(
+        hf.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **sizes)
+    ).eval()
     rows = [{"input_ids": tokenizer.encode(text), "labels": [*tokenizer.encode(text), 1]} for text in SHORT]
     generation = {"predict_with_generate": True, "generation_max_length": 8, "per_device_eval_batch_size": 3}
     trainer = hf.Seq2SeqTrainer(
