@@ -18,6 +18,12 @@ from scorefleet.verify.asking import Case, official_columns
 from texts import PIECES
 
 RADEVAL = Release("radeval", "radeval-2.2.1.tar.gz", "a6f846420b87f600a211973455671e6b0e504ade30515d1129f5cf3d2f279633")
+# For each metric, its version and a fingerprint of its statistics, and then the same of its annotator.
+MORE_PINNED = {
+    "ratescore": (1, 24.1631, 1, 5017.6596),
+    "srr-bert": (1, 2949.0922, 1, 676.91),
+    "radbert-ct": (1, 360.7668, 1, 381.5747),
+}
 WORDS = r"""the The No heart Lungs are is and of by clear effusion stable Dr. Mr. vs. a.m. e.g. cm 5mm 1. 2. 10. 1) 2)
     (a) 3.5 12 2019-01-02 10:30 T12 FINDINGS: IMPRESSION: Findings: **Findings:** ** *** - • · (left) "Quoted" é É ²
     中文 I A XXXX x-ray and/or 5% b.i.d. He this \n + # ___ ... — ° ٣ ) ' [x]""".split()

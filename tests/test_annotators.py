@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import scorefleet
+from clinical_cases import MORE_PINNED
 from fixtures.reports import reports
 from fixtures.stand_ins import BERT, KIWI, StandIns
 from scorefleet import InputError, ScorefleetError
@@ -201,4 +202,7 @@ def test_numbers_change_only_with_a_version(tmp_path):
             for column in table.column_names:
                 found[f"{name}'s {column}"] = annotator.version, fingerprint(leaves(table[column].combine_chunks()))
     assert found == {name: pytest.approx(pinned, abs=3e-4) for name, pinned in PINNED.items()}, str(found)
-    assert {name for name in METRICS if metric_class(name).needs is Needs.DEVICE} <= set(PINNED)
+    encoders = {
+        name for name in METRICS if metric_class(name).needs is Needs.DEVICE and not metric_class(name).is_judge
+    }
+    assert encoders <= {*PINNED, *MORE_PINNED}

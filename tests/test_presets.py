@@ -167,7 +167,7 @@ def test_metrics_add_to_a_preset_and_see_its_cleaning():
 
 
 def test_every_shipped_preset_loads():
-    assert names() == ["coco", "iu-rr", "r2gen", "rexgradient", "rexrank"]
+    assert names() == ["coco", "iu-rr", "r2gen", "radeval", "rexgradient", "rexrank"]
     assert all(load_preset(name).requests for name in [*names(), Path(__file__).parents[1] / "configs/preset.yaml"])
 
 

@@ -29,6 +29,10 @@ METRICS = {
     "chexbert": "scorefleet.metrics.clinical.chexbert:Chexbert",
     "radgraph": "scorefleet.metrics.clinical.radgraph:RadGraph",
     "radcliq": "scorefleet.metrics.clinical.radcliq:RadCliQ",
+    "ratescore": "scorefleet.metrics.clinical.ratescore:RaTEScore",
+    "srr-bert": "scorefleet.metrics.clinical.srr_bert:SrrBert",
+    "radbert-ct": "scorefleet.metrics.clinical.radbert_ct:RadbertCt",
+    "temporal": "scorefleet.metrics.clinical.temporal:Temporal",
     "green": "scorefleet.metrics.judges.green:Green",
     "crimson": "scorefleet.metrics.judges.crimson:Crimson",
 }

@@ -61,6 +61,7 @@ class RadCliQ(NeuralMetric):
     chexbert_encoder: str = Chexbert.encoder
     bertscore: str = "distilroberta-base"
     idf: bool = False
+    keep_spaces: bool = False
     resolved_parts: tuple[NeuralMetric, ...] = field(default=(), repr=False, metadata={"internal": True})
 
     @property
@@ -122,6 +123,7 @@ class RadCliQ(NeuralMetric):
             "parts": ".".join(str(part.version) for part in parts),
             "baseline": parts.bertscore.identity()["baseline"],
             "idf": self.idf,
+            "keep_spaces": self.keep_spaces or None,
             "precision": self.precision,
         }
 
@@ -129,13 +131,17 @@ class RadCliQ(NeuralMetric):
     def is_fitted(self) -> bool:
         return self.idf
 
+    def _spaced(self, texts: pa.Array) -> pa.Array:
+        """For BERTScore. CXR-Report-Metric makes one space of several, and RadEval does not."""
+        return texts if self.keep_spaces else pc.replace_substring_regex(texts, "  +", " ")
+
     def fit(self, corpus: Corpus) -> Fitted:
-        return self.parts.bertscore.fit_texts(_single_spaced(corpus.references.flatten())) if self.idf else {}
+        return self.parts.bertscore.fit_texts(self._spaced(corpus.references.flatten())) if self.idf else {}
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         parts = self.parts
         third = replace(batch, advance=lambda share: batch.advance(share / len(parts)))  # It has the same shared work.
-        bertscore = parts.bertscore.compute(third.with_texts(_single_spaced(batch.texts)), fitted)
+        bertscore = parts.bertscore.compute(third.with_texts(self._spaced(batch.texts)), fitted)
         chexbert = parts.chexbert.compute(third, {})
         radgraph = parts.radgraph.compute(third, {})
         scores = np.column_stack([radgraph[:, REXRANK], bertscore[:, F1], chexbert[:, SEMBSCORE], bleu_2(batch)])
@@ -148,7 +154,7 @@ class RadCliQ(NeuralMetric):
         from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
         def spaced(texts: list[str]) -> list[str]:
-            return [re.sub(" +", " ", text) for text in texts]
+            return texts if options["keep_spaces"] else [re.sub(" +", " ", text) for text in texts]
 
         def words(text: str) -> list[str]:
             return [word for word in text.lower().replace(".", " .").split(" ") if word]
@@ -173,7 +179,7 @@ class RadCliQ(NeuralMetric):
         return score
 
     def official_options(self) -> dict[str, Any]:
-        return {part.name: part.official_options() for part in self.parts}
+        return {part.name: part.official_options() for part in self.parts} | {"keep_spaces": self.keep_spaces}
 
     def tolerance(self, column: str) -> Tolerance:
         parts = self.parts
@@ -183,10 +189,6 @@ class RadCliQ(NeuralMetric):
             "radcliq-sembscore": parts.chexbert.tolerance("sembscore"),
         }
         return of_parts.get(column, super().tolerance(column))
-
-
-def _single_spaced(texts: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(texts, "  +", " ")
 
 
 def bleu_2(batch: Batch) -> np.ndarray:
