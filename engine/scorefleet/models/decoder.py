@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from scorefleet.errors import InputError
+from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.models.files import ModelFiles
 from scorefleet_kernels.neural import torch_ops
 from scorefleet_kernels.neural.cached_attention import Span, Step, attend_in_torch, attention_for
@@ -23,17 +23,19 @@ class Decoder:
         self.device = device
         self._name = files.name
         self._model = _load(files, device, _DTYPES[precision])
-        config = self._model.config.get_text_config()
-        self.positions: int | None = getattr(config, "max_position_embeddings", None)
+        self._config = self._model.config.get_text_config()
+        self.positions: int | None = getattr(self._config, "max_position_embeddings", None)
         self.reads_prefix_in_place = False
         """Else it is quicker for each row to have a copy of the prefix's keys and values."""
+        self.slot_bytes = 0
 
-        # One token shows what the cache holds, and that all that the model remembers passes through it.
+    def try_out(self) -> None:
+        """One token shows what the cache holds, and that all that the model remembers passes through it."""
         self.reserve(1)
-        layer_types = set(getattr(config, "layer_types", None) or ())
+        layer_types = set(getattr(self._config, "layer_types", None) or ())
         if self._model.is_backend_compatible() and layer_types <= _LAYER_TYPES:
             self.choose([0], [Span(0, 1, 0, 0)], [0])
-        if len(self._caches) != config.num_hidden_layers:
+        if len(self._caches) != self._config.num_hidden_layers:
             raise self._unsupported()
         self.slot_bytes = sum(cache.nbytes for cache in self._caches.values())
         self.reserve(0)
@@ -109,6 +111,7 @@ def _load(files: ModelFiles, device: torch.device, dtype: torch.dtype) -> Any:
     import transformers
 
     transformers.AttentionInterface.register("scorefleet", _attention)
+    had_bars = transformers.logging.is_progress_bar_enabled()
     transformers.logging.disable_progress_bar()
     try:
         model, report = transformers.AutoModelForCausalLM.from_pretrained(
@@ -123,9 +126,16 @@ def _load(files: ModelFiles, device: torch.device, dtype: torch.dtype) -> Any:
         raise InputError(
             f"{files.name} cannot be loaded as a language model: {type(error).__name__}: {cause}"
         ) from None
+    finally:
+        if had_bars:
+            transformers.logging.enable_progress_bar()
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{files.name} lacks {len(missing)} of a language model's weights, such as {missing[0]}.")
-    model = model.eval().requires_grad_(False).to(device)
+    try:
+        model = model.eval().requires_grad_(False).to(device)
+    except torch.OutOfMemoryError:
+        fix = "Free some, use --device cpu, or serve the judge elsewhere and give url=."
+        raise ScorefleetError(f"The GPU has too little free memory for {files.name}. {fix}") from None
     if device.type == "cpu":
         for parent in list(model.modules()):
             for name, child in parent.named_children():

@@ -93,6 +93,7 @@ class Generator:
     def __init__(self, device: Device, files: ModelFiles, precision: str) -> None:
         self._device = device
         self._decoder = Decoder(files, device.torch, precision)
+        device.run(self._decoder.try_out)
         self._drafter = Drafter()
         self._turn = threading.Lock()
         self._waiting: deque[_Row] = deque()

@@ -36,6 +36,7 @@ _CONNECT_SECONDS = 10.0
 _POLL_SECONDS = 0.05
 _FIRST_WINDOW = 64
 _MOST_REDIRECTS = 3
+_FIRST_CONTACT_RETRIES = 2
 _JITTER = Random()  # The module's own generator may be seeded for a training run.
 _BUSY = {408, 409, 429, 502, 503, 504}
 _TOO_LONG = re.compile(rb"context[ _](length|size|window)|maximum (model|allowed) length|too (long|large)", re.I)
@@ -84,6 +85,7 @@ class Server:
         self._paused_at = 0.0
         self._paused_until = 0.0
         self._pauses = 0
+        self._is_checked = False
         self._headers = {"Content-Type": "application/json"} | _authorization()
         waits = urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout)
         self._pool = urllib3.connection_from_url(address, maxsize=concurrency, timeout=waits, retries=False)
@@ -103,6 +105,7 @@ class Server:
         """None stands for a prompt that is known to be too long."""
         if body is None:
             return Answer("", Ending.TOO_LONG)
+        self._check_model(body["model"])
         is_chat = "messages" in body
         response = self._send("POST", "chat/completions" if is_chat else "completions", json.dumps(body).encode())
         is_refused = response.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
@@ -142,15 +145,24 @@ class Server:
     def close(self) -> None:
         self._pool.close()
 
+    def _check_model(self, name: str) -> None:
+        """llama.cpp answers to any name, and a server that comes back may have another model."""
+        if self._is_checked:
+            return
+        listed = self.models()
+        if listed and name not in listed:
+            raise InputError(f"{self.address} serves {', '.join(listed[:8])}, and not {name}. Check served=.")
+        self._is_checked = True
+
     def _send(self, method: str, endpoint: str, body: bytes | None) -> urllib3.BaseHTTPResponse:
         url = f"{self.address}/{endpoint}"
         for _ in range(_MOST_REDIRECTS):
             try:
                 response = self._pool.urlopen(method, urlsplit(url).path, body, self._headers, redirect=False)
-            except urllib3.exceptions.NewConnectionError:
-                raise _Busy("no connection") from None
             except urllib3.exceptions.HTTPError as error:
-                raise _Busy(type(error).__name__) from None
+                self._is_checked = False
+                is_absent = isinstance(error, urllib3.exceptions.NewConnectionError)
+                raise _Busy("no connection" if is_absent else type(error).__name__) from None
             if not (location := response.get_redirect_location()):
                 return response
             url = urljoin(url, location)
@@ -189,8 +201,16 @@ class Servers:
         self._noted: set[str] = set()
 
     def models(self) -> dict[str, list[str]]:
-        """By address. A server that is loading is waited for, and one that is not there is more likely a mistake."""
-        return {server.address: self._models_of(server) for server in self._servers}
+        """By address, of those that answer. If none does, that is more likely a mistake than a restart."""
+        listed = {}
+        for server in self._servers:
+            try:
+                listed[server.address] = self._models_of(server)
+            except _Failure as failure:
+                problem = f"{server.address} does not answer ({failure}). Check url=."
+        if not listed:
+            raise ScorefleetError(problem)
+        return listed
 
     def answers(self, bodies: Iterable[Body | None]) -> Iterator[tuple[int, Answer] | None]:
         """Each answer as it comes, with its body's place, and None while there is none."""
@@ -252,13 +272,14 @@ class Servers:
             log.warning("%s: %s. Trying again, more slowly.", server.address, failure)
 
     def _models_of(self, server: Server) -> list[str]:
+        """A server that is loading its model is waited for."""
         tries = 0
         while True:
             try:
                 return server.models()
             except _Failure as failure:
-                if tries == 2 and str(failure) not in ("HTTP 429", "HTTP 503"):
-                    raise ScorefleetError(f"{server.address} does not answer ({failure}). Check url=.") from None
+                if tries >= _FIRST_CONTACT_RETRIES and str(failure) not in ("HTTP 429", "HTTP 503"):
+                    raise
                 self._keep_waiting(server, failure)
                 time.sleep(max(_pause(tries), failure.retry_after))
                 tries += 1

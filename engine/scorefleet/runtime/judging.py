@@ -165,6 +165,8 @@ class _Judged:
 
     def check_failures(self) -> None:
         name = self._judge.name
+        if self._judge.failed == "accept":
+            return
         for system, statistics in self._statistics.items():
             total = statistics.sum(axis=0).astype(np.int64)
             if total[TOO_LONG] == len(statistics):
@@ -172,7 +174,7 @@ class _Judged:
                     f"No {name} score: every prompt of {system} is too long for the judge. If a server's context is "
                     f"the cause, raise it and give {name}:failed=retry."
                 )
-            if total[CUT_OFF] + total[UNPARSED] > self._most_failures and self._judge.failed != "accept":
+            if total[CUT_OFF] + total[UNPARSED] > self._most_failures:
                 first = np.flatnonzero(statistics[:, CUT_OFF] + statistics[:, UNPARSED])[0]
                 raise ScorefleetError(
                     f"No {name} score: of {system}'s {len(statistics):,} verdicts, {total[CUT_OFF]:,} were cut off and "

@@ -41,7 +41,7 @@ def ask_embedded(judge: Judge, pairs: Sequence[Pair], device: "Device", to_the_e
     with plugins.redacted(judge):
         rules = _rules(judge, vocabulary, to_the_end)
         prompts = [judge.prompt_ids(*pair, vocabulary) for pair in pairs]
-    generator = device.run(lambda: device.loaded(generation.Generator, files, judge.precision, alone=True))
+    generator = device.loaded(generation.Generator, files, judge.precision, alone=True)
     try:
         with closing(generator.generate(prompts, rules)) as completions:
             for done in completions:

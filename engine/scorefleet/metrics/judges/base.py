@@ -125,7 +125,10 @@ class Judge(NeuralMetric):
         return replace(self, files=files, precision=precision)
 
     def download(self) -> None:
-        self.resolve(Context()) if self.loads_model else self.files_for_server()
+        if self.url:
+            self.files_for_server()
+        else:
+            self.resolve(Context())
 
     def find_tokenizer(self) -> ModelFiles:
         files = model_files.find(self._model_name(), _TOKENIZER_FILES, self.option("model"))
@@ -161,9 +164,9 @@ class Judge(NeuralMetric):
         from scorefleet.models.server import served_name
 
         with closing(self.servers()) as servers:
+            if self.served:  # It is checked before the first request, so stored verdicts need no server.
+                return self.served
             listed = servers.models()
-        if self.served:
-            return served_name(listed, self.served, is_demanded=True)
         # Where we read the model's files, `model` says where they are, and a server may call them anything.
         is_demanded = bool(self.model and not model_files.is_local(self.model) and not self.files_for_server())
         return served_name(listed, str(self.model or self.default_model or ""), is_demanded)
@@ -204,11 +207,8 @@ class Judge(NeuralMetric):
             return [], False
         return numbers, verdict.is_well_formed
 
-    def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        return self.compute(batch, fitted)
-
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
-        raise InputError(f"{self.name} is a judge, which only `score`, `sweep`, `run` and `Scorer` can ask.")
+        raise NotImplementedError("a judge is asked pair by pair, in runtime/judging.py")
 
     @property
     def score_names(self) -> list[str]:
