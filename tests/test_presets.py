@@ -167,8 +167,14 @@ def test_metrics_add_to_a_preset_and_see_its_cleaning():
 
 
 def test_every_shipped_preset_loads():
-    assert names() == ["coco", "iu-rr", "r2gen", "radeval", "rexgradient", "rexrank"]
+    assert names() == ["coco", "iu-rr", "r2gen", "radeval", "rexgradient", "rexrank", "rexrank-full"]
     assert all(load_preset(name).requests for name in [*names(), Path(__file__).parents[1] / "configs/preset.yaml"])
+
+
+def test_rexrank_full_has_eight_columns():
+    requests = scorefleet.Scorer(preset="rexrank-full", changes=["green:precision=fp32"]).requests
+    labels = [label.label for request in requests for label in request.labels]
+    assert labels == "1/RadCliQ-v1 BLEU-2 BERTScore SembScore RadGraph RaTEScore GREEN CRIMSON".split()
 
 
 @pytest.mark.parametrize(
