@@ -17,7 +17,7 @@ from scorefleet.runtime.progress import Progress
 from scorefleet.storage import store
 from scorefleet.storage.run_dir import RunDir
 from scorefleet.sweep.passes import Sweep
-from scorefleet.sweep.settings import Inputs
+from scorefleet.sweep.settings import Inputs, Pattern
 
 CHECKPOINTS = 50
 MANY_SYSTEMS = 2000
@@ -91,7 +91,7 @@ def _neural_shards(folder, references):
         patch.object(store, "LEXICAL_SHARD_ROWS", store.NEURAL_SHARD_ROWS),
         scorefleet.Scorer([Noise(seed) for seed in range(4)], progress=counter) as scorer,
     ):
-        inputs = Inputs(str(folder / "out"), [str(references)], None, scorer.read_options())
+        inputs = Inputs([Pattern(str(folder / "out"))], [str(references)], None, scorer.read_options())
         Sweep(inputs, scorer, RunDir(folder / "neural")).step()
     yield Record("50 checkpoints of four neural metrics leave", len(files_in(folder / "neural")), "files", at_most=2000)
     yield Record("their store at its fullest, as a kill would leave it", counter.most, "files", at_most=2000)

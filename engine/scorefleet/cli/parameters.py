@@ -56,6 +56,8 @@ GroupOption = Annotated[
 ]
 ByOption = Annotated[str | None, typer.Option("--by", metavar="COLUMN", help="Also score each value of this column.")]
 BaselineOption = Annotated[str | None, typer.Option("--baseline", metavar="SYSTEM", help="By default, the first.")]
+WatchOption = Annotated[bool, typer.Option("--watch", help="Keep models warm and score files as they appear.")]
+IntervalOption = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Between the passes of --watch.")]
 SourceOption = Annotated[str | None, typer.Option("--source", metavar="FILE", help="Sources, for COMET.")]
 
 

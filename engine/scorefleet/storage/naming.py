@@ -10,7 +10,7 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.paths import parse_name
 
 if TYPE_CHECKING:
-    from scorefleet.storage.manifest import Manifest, SystemEntry
+    from scorefleet.storage.manifest import Manifest, SystemEntry, TestSet
 
 Origin = dict[str, Any]
 
@@ -35,11 +35,7 @@ def checked_name(given: str) -> str:
 
 def test_set_for(manifest: "Manifest", references: str, origin: Origin, given: str | None = None) -> str:
     """The test set that has these references, or else a free name. `references` is their digest."""
-    alike = [
-        name
-        for name, test_set in manifest.test_sets.items()
-        if any(_has_references(entry, references, origin) for entry in test_set.systems.values())
-    ]
+    alike = [name for name, test_set in manifest.test_sets.items() if can_hold(test_set, references, origin)]
     if given is not None:
         if checked_name(given) in manifest.test_sets and given not in alike:
             fix = "Give --test-set another name, so that its scores are kept."
@@ -56,6 +52,11 @@ def test_set_for(manifest: "Manifest", references: str, origin: Origin, given: s
     by_folder = [*_with_folders(name, path)][:1] if is_another_file else []
     numbered = (f"{name}-{number}" for number in count(2))
     return next(free for free in chain(by_folder, numbered) if free not in manifest.test_sets)
+
+
+def can_hold(test_set: "TestSet", references: str, origin: Origin) -> bool:
+    entries = test_set.systems.values()
+    return not entries or any(_has_references(entry, references, origin) for entry in entries)
 
 
 def other_names(name: str, path: str | None) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A run directory: the store, and the tables of every test set and system. It holds no report text."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,14 +14,16 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.paths import PathName
 from scorefleet.stats.result import SUMMARY, Scored
 from scorefleet.storage import format_1
-from scorefleet.storage.folder import Folder, reason_of
-from scorefleet.storage.manifest import FORMAT, Manifest, Swept, references_digest
-from scorefleet.storage.naming import origin_of, test_set_for
+from scorefleet.storage.folder import Folder, free_path, reason_of
+from scorefleet.storage.manifest import FORMAT, Manifest, Swept, TestSet, references_digest
+from scorefleet.storage.naming import can_hold, origin_of, other_names, test_set_for
 from scorefleet.storage.recording import record
 from scorefleet.storage.store import Store
 from scorefleet.storage.tables import KINDS, Tables
 
 TABLE_FOLDERS = (*KINDS, "test-sets", "staged")
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -104,10 +107,19 @@ class RunDir:
         self._write_summary(manifest)
 
     def write(
-        self, scored: Scored, test_set: str | None = None, swept: Mapping[str, Swept] | None = None
+        self,
+        scored: Scored,
+        test_set: str | None = None,
+        swept: Mapping[str, Swept] | None = None,
+        takes_over: bool = False,
     ) -> dict[str, str]:
-        """Sets the result's test set, and returns the name that each of its systems has in the run."""
+        """Sets the result's test set, and returns the name that each of its systems has in the run.
+
+        With `takes_over`, a test set of this name that has other references gets another name, and keeps its scores.
+        """
         with self.locked() as manifest:
+            if takes_over and test_set in manifest.test_sets:
+                _make_way(manifest, test_set, scored.corpus)
             names = record(scored, test_set, swept or {}, manifest, self.store, self.tables)
             self.commit(manifest)
             self.store.finish()
@@ -154,3 +166,15 @@ class RunDir:
     def _write_summary(self, manifest: Manifest) -> None:
         with self.folder.writing("summary.parquet") as file:
             pq.write_table(pa.Table.from_pylist(manifest.records(), SUMMARY), file)
+
+
+def _make_way(manifest: Manifest, name: str, corpus: Corpus) -> None:
+    """No table moves, since each system's entry says where its tables are."""
+    test_sets = manifest.test_sets
+    if can_hold(test_sets[name], references_digest(corpus), origin_of(corpus)):
+        return
+    free = next(other for other in other_names(name, None) if other not in test_sets)
+    taken = {test_set.folder.casefold() for test_set in test_sets.values()}
+    test_sets[free] = test_sets[name]
+    test_sets[name] = TestSet(free_path("test-sets/{}/", name.replace("/", "-"), taken, free))
+    log.info("The references of %s have changed. Its earlier scores are kept, as the test set %s.", name, free)

@@ -13,9 +13,11 @@ from pyarrow import fs
 from scorefleet.errors import InputError
 from scorefleet.files import link_chain
 from scorefleet.inputs.checkpoint_names import order, run_and_step
-from scorefleet.inputs.paths import address_of, is_data_file, parse_name
+from scorefleet.inputs.paths import address_of, is_data_file, parse_name, shown_path
 from scorefleet.storage.folder import Folder
-from scorefleet.sweep.listing import State, is_hidden, list_files
+from scorefleet.sweep.listing import State, is_hidden, list_files, state_of
+from scorefleet.sweep.settings import Pattern
+from scorefleet.sweep.wildcards import match, matched_name
 
 # What trainers save beside their predictions.
 _NOT_PREDICTIONS = re.compile(
@@ -44,11 +46,7 @@ class Found(NamedTuple):
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:
-    if pattern[:1] == ["**"]:
-        return any(_matches(parts[skipped:], pattern[1:]) for skipped in range(len(parts) + 1))
-    if not (parts and pattern):
-        return parts == pattern
-    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+    return match(parts, pattern) is not None
 
 
 def _real(location: str) -> str:
@@ -56,7 +54,49 @@ def _real(location: str) -> str:
     return (address.partition("?")[0] if "://" in address else os.path.realpath(address)).rstrip("/") + "/"
 
 
-def find_checkpoints(pattern: str, excluded: list[str]) -> Found:
+def find_all(patterns: list[Pattern], excluded: list[str]) -> Found:
+    """A file that several patterns match is the first one's."""
+    checkpoints: dict[str, Checkpoint] = {}
+    passed_over = []
+    unreadable = []
+    for pattern in patterns:
+        found = _find(pattern, excluded)
+        passed_over += found.passed_over
+        unreadable += found.unreadable
+        known = {_real(checkpoint.location) for checkpoint in checkpoints.values()}
+        for name, checkpoint in found.checkpoints.items():
+            if _real(checkpoint.location) in known:
+                continue
+            if name in checkpoints:
+                both = " and ".join(shown_path(each.location) for each in (checkpoints[name], checkpoint))
+                raise InputError(f"{both} would both be called {name}. Give predictions as lines of `NAME: GLOB`.")
+            checkpoints[name] = checkpoint
+    return Found({name: checkpoints[name] for name in sorted(checkpoints, key=order)}, passed_over, unreadable)
+
+
+def _find(pattern: Pattern, excluded: list[str]) -> Found:
+    location = pattern.location
+    if pattern.by_wildcards and _is_one_file(location):
+        state = state_of(location)
+        if state is None:
+            raise InputError(f"{shown_path(location)} is not there. Paths are relative to the job file.")
+        name = pattern.name or PurePosixPath(parse_name(location).stem).name
+        return Found({name: Checkpoint(location, state)}, [], [])
+    found = find_checkpoints(location, excluded, pattern.by_wildcards)
+    prefix = f"{pattern.name}/" if pattern.name else ""
+    return found._replace(checkpoints={prefix + name: each for name, each in found.checkpoints.items()})
+
+
+def _is_one_file(location: str) -> bool:
+    """A folder called `preds.parquet` holds the parts of one."""
+    _, wanted, _ = _split(location)
+    if wanted:
+        return False
+    place = Folder(location)
+    return is_data_file(location) or place.filesystem.get_file_info(place.root or "/").is_file
+
+
+def find_checkpoints(pattern: str, excluded: list[str], by_wildcards: bool = False) -> Found:
     base, wanted, query = _split(pattern)
     folder = Folder(base + query)
     others = tuple(map(_real, excluded))
@@ -93,13 +133,20 @@ def find_checkpoints(pattern: str, excluded: list[str]) -> Found:
             chosen[whole] = Checkpoint(f"{base}/{whole}{query}", states[whole])
     if folder.local:
         chosen = {whole: chosen[whole] for whole in _without_aliases(folder.local, list(chosen))}
-    found: dict[str, Checkpoint] = {}
-    for whole, checkpoint in chosen.items():
-        stem = parse_name(whole).stem
-        is_taken = stem in found or (stem != whole and stem in chosen)  # By a file that differs in its suffix alone.
-        found[whole if is_taken else stem] = checkpoint
+    names = {whole: matched_name(whole, wanted) if by_wildcards else parse_name(whole).stem for whole in chosen}
+    found = _named_apart(chosen, names)
     unreadable = [name for name in unreadable if _may_hold(name, wanted) and not name.startswith(runs)]
     return Found({name: found[name] for name in sorted(found, key=order)}, passed_over, unreadable)
+
+
+def _named_apart(chosen: dict[str, Checkpoint], names: dict[str, str]) -> dict[str, Checkpoint]:
+    """A file whose name is taken, as by one that differs in its suffix alone, goes by its whole path."""
+    found: dict[str, Checkpoint] = {}
+    for whole, checkpoint in chosen.items():
+        name = names[whole]
+        is_taken = name in found or (name != whole and name in chosen)
+        found[whole if is_taken else name] = checkpoint
+    return found
 
 
 def _split(pattern: str) -> tuple[str, list[str], str]:

@@ -20,7 +20,7 @@ from scorefleet.storage.folder import is_gone
 from scorefleet.storage.manifest import Broken, Manifest, Swept, SystemEntry, TestSet, references_digest
 from scorefleet.storage.naming import checked_name
 from scorefleet.storage.run_dir import RunDir
-from scorefleet.sweep.finding import Checkpoint, find_checkpoints
+from scorefleet.sweep.finding import Checkpoint, find_all
 from scorefleet.sweep.listing import FileState, open_for_writing, state_of
 from scorefleet.sweep.settings import Inputs, settings_of
 
@@ -36,10 +36,12 @@ log = logging.getLogger(__name__)
 
 class Sweep:
     def __init__(self, inputs: Inputs, scorer: Scorer, run: RunDir) -> None:
-        if getattr(inputs.options, "system_column", None):
+        if inputs.options.system_column:
             raise InputError("A sweep takes each file for one checkpoint. Leave --system-column out, or use `score`.")
         if inputs.test_set is not None:
             checked_name(inputs.test_set)
+        self.name = inputs.test_set
+        """That of its test set, if the user gave one."""
         self._inputs = inputs
         self._scorer = scorer
         self._run = run
@@ -82,12 +84,34 @@ class Sweep:
     def broken(self) -> list[Broken]:
         return list(filter(self._is_own, self.manifest.broken))
 
+    def checkpoints(self) -> dict[str, Checkpoint]:
+        """Those that the last pass found."""
+        return self._present
+
+    def places(self) -> dict[str, tuple[str, str]]:
+        """For each checkpoint whose scores are up to date, its test set and its name in the run directory."""
+        names = {address_of(checkpoint.location): name for name, checkpoint in self._present.items()}
+        places = {}
+        for test_set_name, test_set in self._eligible().items():
+            for system, entry in test_set.systems.items():
+                name = names.get(entry.swept.address) if entry.swept else None
+                if name is not None and entry.swept == self._swept(name):
+                    places[name] = (test_set_name, system)
+        return places
+
+    def place_of_deleted(self, system: str) -> tuple[str, str] | None:
+        """That of a checkpoint whose file is gone, if its scores are still comparable."""
+        for name, test_set in self.test_sets().items():
+            if system not in self._present and system in test_set.systems and test_set.is_current(system):
+                return name, system
+        return None
+
     def test_sets(self) -> dict[str, TestSet]:
         """Those of its checkpoints. There are several only if checkpoints bring their own references."""
         present = {swept.address: swept for swept in map(self._swept, self._present)}
         with_settings = {}
         with_checkpoints = {}
-        for name, test_set in self.manifest.test_sets.items():
+        for name, test_set in self._eligible().items():
             for swept in (entry.swept for entry in test_set.systems.values()):
                 if swept and swept.settings == self._settings:
                     with_settings[name] = test_set
@@ -109,6 +133,9 @@ class Sweep:
         present = [name for name, entry in systems.items() if entry.swept and entry.path in scored]
         return best_system(test_set, label, present, barred)
 
+    def _eligible(self) -> dict[str, TestSet]:
+        return {name: each for name, each in self.manifest.test_sets.items() if self.name in (None, name)}
+
     def _is_own(self, mark: Broken) -> bool:
         return mark.sweep in (self._identity, "")  # Format 1 had one sweep.
 
@@ -122,10 +149,8 @@ class Sweep:
 
     def _scored(self) -> dict[str, SystemEntry]:
         """The checkpoints whose scores are of their present files and settings."""
-        names = {self._swept(name).address: name for name in self._present}
-        entries = (entry for entry in self.manifest.entries() if entry.swept and entry.swept.address in names)
-        by_name = ((names[entry.swept.address], entry) for entry in entries)  # type: ignore[union-attr]
-        return {name: entry for name, entry in by_name if entry.swept == self._swept(name)}
+        test_sets = self.manifest.test_sets
+        return {name: test_sets[test_set].systems[system] for name, (test_set, system) in self.places().items()}
 
     def _take_settings(self) -> None:
         settings = settings_of(self._inputs, self._scorer, self._run.folder.local)
@@ -135,7 +160,7 @@ class Sweep:
             self._scorer.resolve_again()
 
     def _find(self) -> None:
-        found = find_checkpoints(self._inputs.checkpoints, [*self._inputs.files, self._run.folder.name])
+        found = find_all(self._inputs.checkpoints, [*self._inputs.files, *self._inputs.excluded, self._run.folder.name])
         unsaid = _listed(sorted(set(found.passed_over) - set(self._passed_over)))
         if unsaid:
             log.info("Not taken for predictions: %s. A glob can choose any file.", unsaid)
@@ -148,12 +173,19 @@ class Sweep:
         """Returns those that it scored or found broken, and the signatures that all checkpoints should have."""
         done: list[str] = []
         signatures: set[str] = set()
+        takes_over = self._inputs.follows_references and bool(self._inputs.references)
         for corpus in self._grouped(self._read(names)):
-            self._run.check_test_set(corpus, self._inputs.test_set)
+            if not takes_over and self._is_refused(corpus):
+                continue
             scored = self._scorer.score_corpus(corpus, self._run, self._annotations)
             swept = {name: self._swept(name) for name in corpus.systems}
-            for name, system in self._run.write(scored, self._inputs.test_set, swept).items():
-                log.info("%s", counts_line(system, len(corpus), scored.result.counts(name)))
+            for name, system in self._run.write(scored, self.name, swept, takes_over).items():
+                log.info(
+                    "%s",
+                    counts_line(
+                        f"{system} in {self.name}" if self.name else system, len(corpus), scored.result.counts(name)
+                    ),
+                )
             self.manifest = self._run.manifest()
             done += corpus.systems
             # Where each file brings its own rows, signatures differ by right.
@@ -161,6 +193,18 @@ class Sweep:
                 signatures = {job.signature for job in scored.result.jobs}
             del corpus, scored
         return done + [name for name in names if self._is_marked(name)], signatures
+
+    def _is_refused(self, corpus: Corpus) -> bool:
+        """Where checkpoints bring their own references, one that differs from its test set's stops no other."""
+        try:
+            self._run.check_test_set(corpus, self.name)
+        except InputError as refusal:
+            if self._inputs.references:
+                raise
+            for name in corpus.systems:
+                self._marks[name] = Broken(name, str(refusal), self._swept(name), self._identity)
+            return True
+        return False
 
     def _read(self, names: list[str]) -> Iterator[Corpus]:
         """Marks those that are broken."""

@@ -15,13 +15,25 @@ from scorefleet.metrics.base import Metric
 from scorefleet.sweep.listing import state_of
 
 
+class Pattern(NamedTuple):
+    location: str
+    """A folder or a glob. In a job file, it may be one file."""
+    name: str = ""
+    """The user's name for the file, or what the names of several start with."""
+    by_wildcards: bool = False
+    """Whether checkpoints are named by what the wildcards matched, rather than by their paths."""
+
+
 class Inputs(NamedTuple):
-    checkpoints: str
-    """A folder or a glob."""
+    checkpoints: list[Pattern]
     references: list[str]
     source: str | None
     options: ReadOptions
     test_set: str | None = None
+    follows_references: bool = False
+    """Whether the name of the test set passes to new references, in place of their being refused."""
+    excluded: tuple[str, ...] = ()
+    """Other test sets' references and sources, which are no checkpoints."""
 
     @property
     def files(self) -> list[str]:
