@@ -17,6 +17,7 @@ from scorefleet.cli.metrics import metrics
 from scorefleet.cli.prepare import prepare
 from scorefleet.cli.prune import prune
 from scorefleet.cli.report import report
+from scorefleet.cli.run import run
 from scorefleet.cli.score import score
 from scorefleet.cli.select import select
 from scorefleet.cli.sweep import sweep
@@ -25,7 +26,7 @@ from scorefleet.errors import InputError, ScorefleetError
 
 # Typer's own tracebacks can show local variables, and those hold patient reports.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (score, label, select, sweep, compare, report, verify, prune, download, metrics):
+for command in (score, label, select, sweep, run, compare, report, verify, prune, download, metrics):
     app.command()(output.with_results_apart(command))
 app.add_typer(prepare, name="prepare")
 
