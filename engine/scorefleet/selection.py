@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scorefleet.columns import arrow_of, bounds_of, column_of
 from scorefleet.errors import InputError, ScorefleetError
@@ -14,7 +16,10 @@ from scorefleet.inputs.arrays import lists_of, take
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.reports import Pools, read_pools
+from scorefleet.metrics import all_pairs
 from scorefleet.metrics.base import Metric
+from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.job import make_jobs
 from scorefleet.metrics.row_score import RowScore, row_scores
 from scorefleet.options import RunOptions
 from scorefleet.row_scorer import SYSTEM, RowScorer
@@ -28,6 +33,7 @@ log = logging.getLogger(__name__)
 
 TIE = 1e-13
 """Utilities as near as this, relatively, differ only by the order in which their terms were added."""
+_WORST = -1e300  # For a candidate on which a judge gave no verdict at all.
 
 
 def select(
@@ -53,10 +59,11 @@ def select(
         pools = _read(candidates, sources, ReadOptions(**options))
         utilities = _utilities(pools, score, scorer, progress or Progress())
     bounds = bounds_of(pools.candidates)
-    chosen = _earliest_best(score.sign * utilities, bounds)
+    chosen = _earliest_best(np.nan_to_num(score.sign * utilities, nan=_WORST), bounds)
+    utility = arrow_of(utilities[chosen])
     columns = {
         "index": arrow_of(chosen - bounds[:-1]),
-        "utility": arrow_of(utilities[chosen]),
+        "utility": pc.if_else(pc.is_nan(utility), pa.nulls(len(utility), utility.type), utility),
         "prediction": take(pools.candidates.flatten(), chosen),
     }
     if pools.ids is not None:
@@ -97,6 +104,9 @@ def _utilities(pools: Pools, score: RowScore, scorer: RowScorer, progress: Progr
     _check_markup(corpus, scorer.accepts_markup)
     ((_, metric, _, fit),) = scorer.resolved(corpus)
     columns = {"candidates": lists_of(corpus.systems[SYSTEM], bounds)}
+    if metric.is_judge:
+        batch = all_pairs.batch_of_pools(columns["candidates"], None)
+        return all_pairs.utilities(metric, score.name, batch, partial(_verdicts, scorer))
     if metric.reads_sources:
         columns["source"] = pools.sources
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
@@ -107,6 +117,13 @@ def _utilities(pools: Pools, score: RowScore, scorer: RowScorer, progress: Progr
         row = pool_of_text[np.isfinite(utilities).argmin()] + 1
         raise ScorefleetError(f"{metric.name} gave a value that is not finite for a candidate of row {row}.")
     return utilities
+
+
+def _verdicts(scorer: RowScorer, pairs: Batch) -> np.ndarray:
+    """A judge encodes nothing that pairs could share, so they go to it as the rows of a corpus."""
+    corpus = Corpus(lists_of(take(pairs.texts, pairs.references)), {SYSTEM: take(pairs.texts, pairs.predictions)})
+    (statistics,) = scorer.statistics(make_jobs(scorer.resolved(corpus)))
+    return statistics
 
 
 def _check_markup(corpus: Corpus, accepted: bool) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from scorefleet.metrics import plugins
-from scorefleet.metrics.base import Fitted, Metric
+from scorefleet.columns import arrow_of, bounds_of
+from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu import Bleu, SentenceBleu
 from scorefleet.metrics.lexical.bleu_counts import Counts
@@ -43,25 +44,34 @@ class Block(NamedTuple):
         return values[:, self.rows.start : self.rows.stop, None], values[:, None, :]
 
 
-def utilities(metric: Metric, score: str, fitted: Fitted, batch: Batch, quick: bool = True) -> np.ndarray:
-    """One for each of `batch.references`, since a row's references are a pool here."""
-    sizes = np.diff(batch.bounds)
+def batch_of_pools(pools: pa.LargeListArray, sources: pa.Array | None) -> Batch:
+    """A row's references are its pool. Its prediction, the first of them, is not used."""
+    return Batch.of(pools, [pools.flatten().take(arrow_of(bounds_of(pools)[:-1]))], sources)
+
+
+def utilities(metric: Metric, score: str, batch: Batch, statistics_of: Callable[[Batch], np.ndarray]) -> np.ndarray:
+    """One for each candidate of a `batch_of_pools`. `statistics_of` gives the metric's for a batch of pairs."""
     # A repeated candidate is scored once, and counts as often as it occurs.
-    keys = owners(sizes) * len(batch.texts) + batch.references
+    keys = owners(np.diff(batch.bounds)) * len(batch.texts) + batch.references
     distinct, place_of_candidate, repeats = np.unique(keys, return_inverse=True, return_counts=True)
     pools, texts = np.divmod(distinct, len(batch.texts))
 
-    quick_way = _QUICK_WAYS.get(type(metric)) if quick else None
+    quick_way = _QUICK_WAYS.get(type(metric))
     blocks = list(_blocks(batch, texts, np.bincount(pools), _PAIRS_IN_CACHE if quick_way else MOST_PAIRS))
     if quick_way:
         scored = (quick_way(metric, batch, block) for block in blocks)
     else:
-        scored = _pair_by_pair(metric, score, fitted, batch, blocks)
-    sums = np.empty(len(distinct))
+        scored = _pair_by_pair(metric, score, batch, blocks, statistics_of)
+    means = np.empty(len(distinct))
     for block, scores in zip(blocks, scored, strict=True):
         own = block.places[:, block.rows.start : block.rows.stop]
-        sums[own] = (scores * repeats[block.places][:, None, :]).sum(axis=2)
-    return (sums / sizes[pools])[place_of_candidate]
+        weights = repeats[block.places].astype(np.float64)[:, None, :]
+        if metric.is_judge:  # As in its corpus score, a pair without a verdict is left out.
+            weights = weights * np.isfinite(scores)
+            scores = np.nan_to_num(scores)
+        with np.errstate(invalid="ignore"):
+            means[own] = (scores * weights).sum(axis=2) / weights.sum(axis=2)
+    return means[place_of_candidate]
 
 
 def has_quick_way(metric: Metric) -> bool:
@@ -83,7 +93,7 @@ def _blocks(batch: Batch, texts: np.ndarray, sizes: np.ndarray, usual_pairs: int
 
 
 def _pair_by_pair(
-    metric: Metric, score: str, fitted: Fitted, batch: Batch, blocks: list[Block]
+    metric: Metric, score: str, batch: Batch, blocks: list[Block], statistics_of: Callable[[Batch], np.ndarray]
 ) -> Iterator[np.ndarray]:
     """Serves any metric. Small blocks go to it together."""
     shapes = [block.shape if metric.reads_references else (*block.shape[:2], 1) for block in blocks]
@@ -101,7 +111,7 @@ def _pair_by_pair(
             device=batch.device,
             pooled=batch,
         )
-        values = row_values(metric, score, plugins.statistics_of(metric, rows, fitted))
+        values = row_values(metric, score, statistics_of(rows))
         for part, shape in zip(np.split(values, np.cumsum(pairs[group])[:-1]), shapes[group], strict=True):
             yield part.reshape(shape)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import arrow_of, bounds_of
+from scorefleet.columns import bounds_of
 from scorefleet.errors import ScorefleetError
-from scorefleet.metrics.all_pairs import has_quick_way, utilities
+from scorefleet.metrics import plugins
+from scorefleet.metrics.all_pairs import batch_of_pools, has_quick_way, utilities
 from scorefleet.metrics.base import Fitted, Metric, Needs
-from scorefleet.metrics.batch import Batch
 from scorefleet.runtime.dispatch import MOST_LOSSES, Dispatch
 from scorefleet.runtime.executor import Call, Executor, Task
 from scorefleet.runtime.progress import Progress
@@ -29,13 +29,11 @@ class PoolTask(Task):
 def score_pools(worker: Worker, work: Work, table: pa.Table, advance: Advance, score: str) -> np.ndarray:
     """On a worker: the utility of each candidate. `table` has `candidates`, and `source` if it is needed."""
     ((metric, fitted),) = work
-    pools = table["candidates"].chunk(0)
     sources = table["source"].chunk(0) if "source" in table.column_names else None
-    first_candidates = pools.flatten().take(arrow_of(bounds_of(pools)[:-1]))
-    batch = Batch.of(pools, [first_candidates], sources)
+    batch = batch_of_pools(table["candidates"].chunk(0), sources)
     batch.device = worker.device
     batch.advance = advance
-    return utilities(metric, score, fitted, batch)
+    return utilities(metric, score, batch, lambda pairs: plugins.statistics_of(metric, pairs, fitted))
 
 
 class Selection(Dispatch[PoolTask]):

@@ -76,7 +76,7 @@ class Reward:
         self._steps = parse_steps(names if "none" in names else ["reasoning", *names])
         # A trainer's own Ray, as verl's is, has no room for our workers.
         running = asdict(RunOptions(**{"ray": "off", **options}))
-        self._scorer = RowScorer(used, clean=self._steps or "none", fit_on=fit_on, **running)
+        self._scorer = RowScorer(list(map(_tolerant, used)), clean=self._steps or "none", fit_on=fit_on, **running)
         self._scorer.require_fits("on the samples of one prompt, which share a reference, every weight would be 0")
         self._has_models = any(metric.needs is not Needs.CORE for metric in used)
         self._ready: Work = []
@@ -233,6 +233,11 @@ class Reward:
 def reward(weights: Weights, **options: Any) -> Reward:
     """A reward function for TRL, verl or ms-swift. See `Reward` for the arguments."""
     return Reward(weights, **options)
+
+
+def _tolerant(metric: Any) -> Metric:
+    """A judge that cannot make sense of some completions must not stop the training."""
+    return replace(metric, failed="accept") if metric.is_judge else metric
 
 
 def _weighted(weights: Weights, offered: list[Metric]) -> list[tuple[RowScore, float]]:
