@@ -110,11 +110,12 @@ def test_the_quick_ways_equal_the_general_one_to_the_bit(pools, metric, in_strip
         assert quick == all_utilities(pools, metric)
 
 
-def test_a_pool_larger_than_a_block(monkeypatch):
-    pool = [" ".join(report.split()[:8]) + f" {row % 40}" for row, report in enumerate(reports(700)[0])]
-    quick = all_utilities([pool], "sentence-bleu")
+@pytest.mark.parametrize(("size", "metric"), [(128, "chrf"), (700, "sentence-bleu")])
+def test_large_pools(size, metric, monkeypatch):
+    pool = [" ".join(report.split()[:8]) + f" {row % 40}" for row, report in enumerate(reports(size)[0])]
+    quick = all_utilities([pool], metric)
     monkeypatch.setattr(all_pairs, "_QUICK_WAYS", {})
-    assert quick == all_utilities([pool], "sentence-bleu")
+    assert quick == all_utilities([pool], metric)
 
 
 @pytest.mark.parametrize("metric", ["chrf", "sentence-bleu", "rouge-l", "ter"])
@@ -158,7 +159,7 @@ def test_sources(name, stand_ins):
 
 
 def test_ray_and_threads_agree(stand_ins, monkeypatch):
-    monkeypatch.setattr(selection, "_QUICK_BYTES", 1000)
+    monkeypatch.setattr(selection, "_TASK_BYTES", 1000)
     assert select(POOLS, ray="local").equals(select(POOLS, ray="off"))
     metric = neural(stand_ins, "bertscore")
     assert_chosen(select(POOLS, metric, ray="local"), POOLS, by_scoring(POOLS, metric, "bertscore-f1"), within=1e-5)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import arrow_of, bounds_of
+from scorefleet.inputs.arrays import spans
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu import Bleu, SentenceBleu
@@ -14,13 +15,14 @@ from scorefleet.metrics.lexical.bleu_counts import Counts
 from scorefleet.metrics.lexical.chrf import Chrf
 from scorefleet.metrics.row_score import row_values
 from scorefleet.metrics.tokenizers import words
-from scorefleet_kernels.lexical.all_pairs import grams_by_order, pool_matches
+from scorefleet_kernels.lexical.all_pairs import pool_matches
+from scorefleet_kernels.lexical.ngrams import ngram_totals
 from scorefleet_kernels.lexical.tokens import Tokens
 from scorefleet_kernels.ragged import owners, within_budget
 
 MOST_PAIRS = 1 << 18
 """Scored at once. A larger pool goes some rows at a time."""
-_PAIRS_IN_CACHE = 1 << 14
+_PAIRS_IN_CACHE = 1 << 15
 
 
 class Block(NamedTuple):
@@ -38,10 +40,15 @@ class Block(NamedTuple):
     def shape(self) -> tuple[int, int, int]:
         return len(self.texts), len(self.rows), self.texts.shape[1]
 
+    def strips(self) -> Iterator[slice]:
+        """A few of its rows at a time, so that a formula's arrays stay in the processor's cache."""
+        pools, rows, size = self.shape
+        return spans(rows, max(1, _PAIRS_IN_CACHE // (pools * size)))
+
     def sides(self, by_text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values of the predictions and of the references, which broadcast to `shape`."""
-        values = by_text[self.texts]
-        return values[:, self.rows.start : self.rows.stop, None], values[:, None, :]
+        values = by_text[..., self.texts]
+        return values[..., self.rows.start : self.rows.stop, None], values[..., None, :]
 
 
 def batch_of_pools(pools: pa.LargeListArray, sources: pa.Array | None) -> Batch:
@@ -72,10 +79,6 @@ def utilities(metric: Metric, score: str, batch: Batch, statistics_of: Callable[
         with np.errstate(invalid="ignore"):
             means[own] = (scores * weights).sum(axis=2) / weights.sum(axis=2)
     return means[place_of_candidate]
-
-
-def has_quick_way(metric: Metric) -> bool:
-    return type(metric) in _QUICK_WAYS
 
 
 def _blocks(batch: Batch, texts: np.ndarray, sizes: np.ndarray, usual_pairs: int) -> Iterator[Block]:
@@ -127,31 +130,35 @@ def _pairs_of(block: Block, shape: tuple[int, ...]) -> list[np.ndarray]:
 # The quick ways count all of a pool's matches at once, and leave the formula to the metric.
 
 
-def _chrf_grams(batch: Batch, metric: Chrf) -> list[Tokens]:
-    return [grams for tokens, orders in metric.tokenised(batch) for grams in grams_by_order(tokens, orders)]
+def _totals(tokens: Tokens, orders: int, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """By order, how many n-grams the predictions have, and how many the references."""
+    return block.sides(ngram_totals(tokens.lengths, orders).T.astype(np.float64))
+
+
+def _tokenised(batch: Batch, metric: Chrf) -> list[tuple[Tokens, int]]:
+    return metric.tokenised(batch)
 
 
 def _chrf(metric: Chrf, batch: Batch, block: Block) -> np.ndarray:
-    def counts(grams: Tokens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        ours, theirs = block.sides(grams.lengths.astype(np.float64))
+    by_order: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    for tokens, orders in batch.shared(_tokenised, metric):
+        ours, theirs = _totals(tokens, orders, block)
         if not theirs.all():  # chrF counts none of a prediction's n-grams where the reference has none.
             ours = ours * (theirs > 0)
-        return ours, theirs, pool_matches(grams, block.texts, block.rows)
-
-    return metric.f_score(map(counts, batch.shared(_chrf_grams, metric)))
-
-
-def _bleu_grams(batch: Batch, metric: Bleu) -> list[Tokens]:
-    tokens, _ = batch.shared(words, metric.tokenize, metric.lowercase)
-    return grams_by_order(tokens, metric.max_ngram_order)
+        by_order += zip(ours, theirs, pool_matches(tokens, orders, block.texts, block.rows), strict=True)
+    scores = np.empty(block.shape)
+    for rows in block.strips():
+        scores[:, rows] = metric.f_score(
+            (ours[:, rows], theirs, matches[:, rows]) for ours, theirs, matches in by_order
+        )
+    return scores
 
 
 def _bleu(metric: Bleu, batch: Batch, block: Block) -> np.ndarray:
-    by_order = batch.shared(_bleu_grams, metric)
-    length, reference_length = block.sides(by_order[0].lengths.astype(np.float64))
-    matches = np.array([pool_matches(grams, block.texts, block.rows) for grams in by_order])
-    totals = np.array([block.sides(grams.lengths)[0] for grams in by_order], np.float64)
-    return metric.bleu(Counts(length, reference_length, matches, totals))
+    tokens, _ = batch.shared(words, metric.tokenize, metric.lowercase)
+    ours, theirs = _totals(tokens, metric.max_ngram_order, block)
+    matches = pool_matches(tokens, metric.max_ngram_order, block.texts, block.rows)
+    return metric.bleu(Counts(length=ours[0], reference_length=theirs[0], matches=matches, totals=ours))
 
 
 # By exact type, since a subclass may count otherwise.

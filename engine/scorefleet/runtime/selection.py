@@ -8,7 +8,7 @@ import pyarrow as pa
 from scorefleet.columns import bounds_of
 from scorefleet.errors import ScorefleetError
 from scorefleet.metrics import plugins
-from scorefleet.metrics.all_pairs import batch_of_pools, has_quick_way, utilities
+from scorefleet.metrics.all_pairs import batch_of_pools, utilities
 from scorefleet.metrics.base import Fitted, Metric, Needs
 from scorefleet.runtime.dispatch import MOST_LOSSES, Dispatch
 from scorefleet.runtime.executor import Call, Executor, Task
@@ -16,9 +16,7 @@ from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.worker import Advance, Work, Worker
 from scorefleet_kernels.ragged import within_budget
 
-# A lexical task's table of n-grams stays in the processor's cache. A model holds a vector for each token of its task.
-_QUICK_BYTES = 1 << 15
-_TASK_BYTES = 1 << 18
+_TASK_BYTES = 1 << 18  # A model may hold a vector for each token of its task.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +50,7 @@ class Selection(Dispatch[PoolTask]):
         """The utility of each candidate, pool after pool."""
         needs = self._metric.needs
         pool_bytes = np.diff(bounds_of(self._table["candidates"].chunk(0).flatten())[self._bounds])
-        budget = _QUICK_BYTES if has_quick_way(self._metric) else _TASK_BYTES
-        self.queues[needs].extend(self._task(needs, pools, 0) for pools in within_budget(pool_bytes + 1, budget))
+        self.queues[needs].extend(self._task(needs, pools, 0) for pools in within_budget(pool_bytes + 1, _TASK_BYTES))
         self.progress.expect(needs, [self._metric.name], sum(task.size for task in self.queues[needs]))
         if given_up := self.run_tasks():
             rows = ", ".join(str(task.pools.start + 1) for task in given_up[:10])
