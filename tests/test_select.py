@@ -13,6 +13,7 @@ import pytest
 import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
+from judge_cases import serve, stand_in, verdict_for  # noqa: F401
 
 import scorefleet
 from fixtures.reports import reports
@@ -231,3 +232,22 @@ def test_the_command_refuses(arguments, message, cli, pools_file, tmp_path):
     outcome = cli("select", pools_file, *arguments)
     assert (outcome.code, message in outcome.err) == (2, True)
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_judge_in_a_selection_a_reward_and_an_accumulator(serve, stand_in):  # noqa: F811
+    def respond(body):
+        return "No idea." if "gibberish" in json.dumps(body) else verdict_for(body)
+
+    judge = f"crimson:url={serve(respond).url},package={stand_in.package}"
+    pools = POOLS[2:4]
+    assert_chosen(select(pools, judge), pools, by_scoring(pools, judge, "crimson"))
+    some, none = select([["gibberish", *pools[0]], ["gibberish"]], judge + ",failed=accept").to_pylist()
+    assert some["utility"] == select(pools[:1], judge)["utility"][0].as_py()
+    assert none == {"index": 0, "utility": None, "prediction": "gibberish"}
+
+    expected = scorefleet.score(pools[0][:2], REFERENCES[:2], judge)
+    rewards = scorefleet.reward(judge)(completions=[*pools[0][:2], "gibberish"], reference=REFERENCES[:3])
+    assert rewards == [*expected.rows["crimson"].to_pylist(), None]
+    totals = scorefleet.Accumulator(judge)
+    totals.update(pools[0][:2], REFERENCES[:2])
+    assert dict(totals.compute()) == dict(expected)

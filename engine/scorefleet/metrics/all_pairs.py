@@ -22,7 +22,7 @@ from scorefleet_kernels.ragged import owners, within_budget
 
 MOST_PAIRS = 1 << 18
 """Scored at once. A larger pool goes some rows at a time."""
-_PAIRS_IN_CACHE = 1 << 15
+_PAIRS_IN_CACHE = 1 << 14
 
 
 class Block(NamedTuple):

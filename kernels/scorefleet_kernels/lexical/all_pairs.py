@@ -14,7 +14,7 @@ from scorefleet_kernels.lexical.jit import inlined, kernel, popcount, u64
 from scorefleet_kernels.lexical.tokens import Tokens
 
 _BEFORE_A_TEXT = 0
-_FEW = 20  # A column costs as much as the pairs of about one text in this many.
+_FEW = 30  # A column costs as much as the pairs of about one text in this many.
 
 # An occurrence is its n-gram's number in the high half, and the place of its first token in the low half.
 # A cell is a text in the high half, and a column in the low half.
@@ -34,13 +34,11 @@ def _lay_out(
 ) -> tuple[int, int]:
     """Copies a pool's tokens as symbols from 1, and makes an empty n-gram after each. Returns how many of both.
 
-    `bounds` gets the room that each symbol needs in a sort.
+    `bounds` gets the room that each symbol needs in a sort. Until then it notes each symbol's token.
     """
     place = 0
     count = 0
     alphabet = 1
-    bounds[0] = 0
-    bounds[1] = len(pool)
     for text in range(len(pool)):
         symbols[place] = _BEFORE_A_TEXT
         place += 1
@@ -48,17 +46,19 @@ def _lay_out(
             token = u64(ids[u64(at)])
             if symbol_of[token] == 0:
                 symbol_of[token] = alphabet
+                bounds[alphabet] = token
                 alphabet += 1
-                bounds[alphabet] = 0
             symbols[u64(place)] = symbol_of[token]
             owners[u64(place)] = text
-            bounds[u64(symbol_of[token] + 1)] += 1
             place += 1
             occurrences[u64(count)] = place
             count += 1
-    for text in pool:
-        for at in range(offsets[text], offsets[text + 1]):
-            symbol_of[u64(ids[u64(at)])] = 0
+    for symbol in range(1, alphabet):
+        symbol_of[bounds[symbol]] = 0
+    for symbol in range(alphabet + 1):
+        bounds[symbol] = 0
+    for at in range(place):
+        bounds[u64(symbols[u64(at)] + 1)] += 1
     for symbol in range(alphabet):
         bounds[symbol + 1] += bounds[symbol]
     return alphabet, count
@@ -67,11 +67,17 @@ def _lay_out(
 @inlined
 def _lengthen(occurrences: np.ndarray, symbols: np.ndarray, ends: np.ndarray, longer: np.ndarray) -> None:
     """Sorts by the token before. `ends` starts as the first place of each symbol in `longer`."""
+    last = len(occurrences) - 1
+    if last < 0:
+        return
+    # The next symbol is read before this one's writes, which a processor may not let a later read overtake.
+    symbol = u64(symbols[u64((occurrences[0] & _LOW) - 1)])
     for at in range(len(occurrences)):
-        occurrence = occurrences[at] - 1
-        symbol = u64(symbols[u64(occurrence & _LOW)])
-        longer[u64(ends[symbol])] = occurrence
-        ends[symbol] += 1
+        following = u64(symbols[u64((occurrences[u64(min(at + 1, last))] & _LOW) - 1)])
+        place = ends[symbol]
+        longer[u64(place)] = occurrences[at] - 1
+        ends[symbol] = place + 1
+        symbol = following
 
 
 @inlined
@@ -138,7 +144,10 @@ def _shared_bits(bits: np.ndarray, ours: int, theirs: int) -> int:
 @inlined
 def _add_shared_bits(cells: np.ndarray, bits: np.ndarray, first: int, found: np.ndarray) -> None:
     """`found` has the rows from `first`."""
-    for cell in cells:
+    following = cells[0] if len(cells) else 0
+    for at in range(len(cells)):
+        cell = following
+        following = cells[u64(min(at + 1, len(cells) - 1))]  # As in `_lengthen`.
         column = u64(cell & _LOW)
         bits[u64(cell >> 32), column >> u64(6)] |= u64(1) << (column & u64(63))
     stop = first + len(found)
