@@ -28,7 +28,7 @@ def records(result):
 
 def assert_same(found, expected):
     assert records(found) == records(expected)
-    assert found.rows.equals(expected.rows)
+    assert found.rows.drop_columns("id").equals(expected.rows.drop_columns("id"))
     assert found.counts("predictions") == expected.counts("predictions")
 
 
@@ -69,6 +69,7 @@ def test_ids_restore_the_order_and_drop_padding(rows, kind):
     table = pa.table(columns if kind == "positions" else columns | {"id": list(ids)})
     expected = scorefleet.score(table, metrics=METRICS)
     assert_same(whole.compute(), expected)
+    assert whole.compute().rows["id"].to_pylist() == list(map(str, ids))
     assert [record["signature"] for record in whole.compute().records] == expected.summary["signature"].to_pylist()
 
 

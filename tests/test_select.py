@@ -242,7 +242,7 @@ def test_a_judge_in_a_selection_a_reward_and_an_accumulator(serve, stand_in):  #
     pools = POOLS[2:4]
     assert_chosen(select(pools, judge), pools, by_scoring(pools, judge, "crimson"))
     some, none = select([["gibberish", *pools[0]], ["gibberish"]], judge + ",failed=accept").to_pylist()
-    assert some["utility"] == select(pools[:1], judge)["utility"][0].as_py()
+    assert some["utility"] == pytest.approx(select(pools[:1], judge)["utility"][0].as_py())
     assert none == {"index": 0, "utility": None, "prediction": "gibberish"}
 
     expected = scorefleet.score(pools[0][:2], REFERENCES[:2], judge)

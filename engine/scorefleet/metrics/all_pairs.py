@@ -65,6 +65,7 @@ def utilities(metric: Metric, score: str, batch: Batch, statistics_of: Callable[
 
     quick_way = _QUICK_WAYS.get(type(metric))
     blocks = list(_blocks(batch, texts, np.bincount(pools), _PAIRS_IN_CACHE if quick_way else MOST_PAIRS))
+    scored: Iterator[np.ndarray]
     if quick_way:
         scored = (quick_way(metric, batch, block) for block in blocks)
     else:

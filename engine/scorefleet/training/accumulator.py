@@ -155,7 +155,7 @@ class Accumulator:
         if len({tuple(job.signature for job in part.jobs) for part in whole.parts}) > 1:
             raise InputError("The rows were scored with different models or precisions. Give every rank the same.")
         order, ids = _by_id(whole.ids) if whole.ids else (dealt_order([state.size for state in states]), None)
-        return self._result(in_order(whole.parts, order), ids)
+        return self._result(in_order(whole.parts, order), ids, has_ids=bool(whole.ids))
 
     def close(self) -> None:
         """Frees the workers and the models early."""
@@ -224,7 +224,7 @@ class Accumulator:
             raise ScorefleetError(f"Rank {states.index(None)} could not score its rows. Its own error says why.")
         return states
 
-    def _result(self, rows: ScoredRows, ids: pa.Array | None) -> Result:
+    def _result(self, rows: ScoredRows, ids: pa.Array | None, has_ids: bool) -> Result:
         if rows.texts is None:
             jobs = [_signed(job, rows.input_hashes) for job in rows.jobs]
             fitted: list[np.ndarray | None] = [None] * len(jobs)
@@ -239,7 +239,9 @@ class Accumulator:
             assert statistics is not None
             tally.add(number, SYSTEM, range(rows.size), statistics)
         markup = {kind: int(flags.sum()) for kind, flags in rows.markup.items()}
-        return Result(jobs, tally, {SYSTEM: summarise(rows.measures, rows.has_references) | markup})
+        counts = summarise(rows.measures, rows.has_references) | markup
+        # Ids that are positions are still shown as they were given, from 0.
+        return Result(jobs, tally, {SYSTEM: counts}, np.arange(rows.size) if has_ids else None)
 
 
 def _is_empty(given: Any) -> bool:

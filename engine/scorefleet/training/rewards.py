@@ -245,7 +245,7 @@ def _weighted(weights: Weights, offered: list[Metric]) -> list[tuple[RowScore, f
         weights = {weights: 1}
     if not isinstance(weights, Mapping) or not weights:
         raise InputError('A reward takes a weight for each of its scores, such as {"rouge-l": 1, "chrf": 0.01}.')
-    weighted = []
+    weighted: list[tuple[RowScore, float]] = []
     for wanted, weight in weights.items():
         score, *others = row_scores(wanted, offered)
         if others:
