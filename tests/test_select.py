@@ -13,10 +13,10 @@ import pytest
 import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
-from judge_cases import serve, stand_in, verdict_for  # noqa: F401
 
 import scorefleet
 from fixtures.reports import reports
+from judge_cases import serve, stand_in, verdict_for  # noqa: F401
 from scorefleet import InputError, select
 from scorefleet.metrics import all_pairs
 from scorefleet.metrics.base import MeanMetric
