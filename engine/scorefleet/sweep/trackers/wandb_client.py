@@ -2,6 +2,9 @@
 
 import json
 import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
 from typing import Any
 
 import wandb
@@ -50,8 +53,11 @@ def main() -> None:
     session = wandb.setup(wandb.Settings(**_NOTHING_BUT_SCORES, silent=True))
     if session.settings.mode == "disabled":
         sys.exit("it is disabled, by WANDB_MODE or by `wandb disabled`")
-    for tracked in request["runs"]:
-        log_run(tracked, request["entity"], request["project"])
+    session.settings.root_dir = str(Path(session.settings.root_dir).resolve())
+    # No setting keeps it from uploading a config-defaults.yaml that is in the working directory.
+    with tempfile.TemporaryDirectory() as empty, chdir(empty):
+        for tracked in request["runs"]:
+            log_run(tracked, request["entity"], request["project"])
 
 
 if __name__ == "__main__":

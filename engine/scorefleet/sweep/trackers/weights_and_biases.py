@@ -19,6 +19,8 @@ _KEPT_VARIABLES = {
         *("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"),
     )
 }
+# Without a name for the image, it would ask Kubernetes for one.
+_SET_VARIABLES = {"WANDB_ERROR_REPORTING": "false", "WANDB_DOCKER": "none"}
 _MOST_SECONDS_A_RUN = 300
 
 
@@ -45,7 +47,7 @@ class WeightsAndBiases(LedgerTracker):
             done = subprocess.run(
                 [sys.executable, "-P", Path(__file__).with_name("wandb_client.py")],
                 input=json.dumps(request),
-                env=variables | {"WANDB_ERROR_REPORTING": "false"},
+                env=variables | _SET_VARIABLES,
                 capture_output=True,
                 text=True,
                 timeout=_MOST_SECONDS_A_RUN * len(runs),
