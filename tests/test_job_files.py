@@ -15,6 +15,7 @@ import scorefleet
 from fixtures.reports import reports
 from scorefleet.cli.score import score
 from scorefleet.inputs.checkpoint_names import run_and_step
+from scorefleet.metrics.spec import parse_metric
 from scorefleet.runtime.progress import Progress
 from scorefleet.storage.run_dir import RunDir
 from scorefleet.sweep import job_file, passes, reporting, running
@@ -97,7 +98,8 @@ def test_a_model_named_by_a_relative_path_loads_once_for_all_test_sets(cli, proj
 
     loads, load = [], PackedEncoder.__init__
     monkeypatch.setattr(PackedEncoder, "__init__", lambda *a, **k: loads.append(1) or load(*a, **k))
-    (project / "model").symlink_to(stand_ins.bertscore())
+    model = parse_metric(stand_ins.bertscore()).options["model"]
+    (project / "model").symlink_to(model)
     job = JOB.replace("[chrf]", '[chrf, "bertscore:model=model,layer=1"]')
     (project / "job.yaml").write_text(job + "report: no\n")
     assert {each["test_set"] for each in cli(*RUN).records if "bertscore" in each["score"]} == {"val", "test"}

@@ -181,7 +181,7 @@ def _test_set(name: str | None, place: Value, values: Fields, scorer: Scorer) ->
 
 
 def _patterns(predictions: Value) -> list[Pattern]:
-    patterns = []
+    patterns: list[Pattern] = []
     for item in predictions.items():
         named = item.named() if item.is_mapping else {"": item}
         patterns += (Pattern(value.text(), name, by_wildcards=True) for name, value in named.items())

@@ -42,7 +42,7 @@ def log_run(tracked: dict[str, Any], entity: str | None, project: str) -> None:
             if place >= max(tracked["confirmed"], run.step):  # A resumed run knows how many rows it has.
                 run.log({_AXIS: step, **values}, step=place, commit=True)
         # The summary would show what was logged last, which may be a late checkpoint.
-        latest = {}
+        latest: dict[str, float] = {}
         for step, values in sorted(tracked["rows"], key=lambda row: row[0]):
             latest |= {_AXIS: step, **values}
         run.summary.update(latest)
