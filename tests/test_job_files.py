@@ -68,9 +68,8 @@ def test_one_run_scores_picks_and_reports_and_the_next_does_nothing(cli, project
     assert first.code == 0, first.err
     assert values(first) == {("val", "step-200"): chrf(VAL, VAL), ("test", "step-200"): chrf(ON_TEST[1], TEST)}
     test_sets = RunDir(project / "run").manifest().test_sets
-    assert {name: list(each.systems) for name, each in test_sets.items()} == dict.fromkeys(
-        ("val", "test"), ["step-100", "step-200"]
-    )
+    assert list(test_sets) == ["val", "test"]
+    assert all(list(each.systems) == ["step-100", "step-200"] for each in test_sets.values())
     assert str(project / "run/report.html") in first.err
     assert "step-200" in (project / "run/report.html").read_text()
     assert (os.listdir(tmp_path), Path.cwd()) == (["project"], tmp_path)
@@ -185,7 +184,13 @@ def test_watch_reports_the_best_as_its_files_appear(cli, project, monkeypatch):
     monkeypatch.setattr(passes, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(running.time, "sleep", lambda seconds: seconds == 7 and events.pop(0)())
     outcome = cli("run", "project/job.yaml", "--watch", "--interval", "7", "--format", "csv")
-    assert [line.rpartition(",")[2] for line in outcome.out.splitlines()] == "test_set val test_set val test".split()
+    assert [line.rpartition(",")[2] for line in outcome.out.splitlines()] == [
+        "test_set",
+        "val",
+        "test_set",
+        "val",
+        "test",
+    ]
 
 
 @pytest.mark.parametrize(
