@@ -72,7 +72,7 @@ def test_one_run_scores_picks_and_reports_and_the_next_does_nothing(cli, project
     assert all(list(each.systems) == ["step-100", "step-200"] for each in test_sets.values())
     assert str(project / "run/report.html") in first.err
     assert "step-200" in (project / "run/report.html").read_text()
-    assert (os.listdir(tmp_path), Path.cwd()) == (["project"], tmp_path)
+    assert (list(tmp_path.iterdir()), Path.cwd()) == ([project], tmp_path)
 
     def files():
         return {file: file.stat().st_mtime_ns for file in project.rglob("*.*") if not file.name.endswith(".lock")}
@@ -168,6 +168,16 @@ def test_a_job_without_test_sets_is_a_sweep(cli, project):
         "out: run\nmetrics: [chrf]\nreferences: val.txt\npredictions: outputs/*/val.txt\nbest: chrf\nreport: false\n"
     )
     assert values(cli(*RUN)) == {("val", "step-200"): chrf(VAL, VAL)}
+
+
+def test_a_checkpoint_with_references_of_its_own_that_differ_stops_no_other(cli, project):
+    for step, references in ((1, VAL), (2, VAL[::-1]), (3, VAL)):
+        rows = [{"prediction": text, "reference": each} for text, each in zip(ON_VAL[0], references, strict=True)]
+        write(project / f"both/step-{step}.jsonl", map(json.dumps, rows))
+    (project / "job.yaml").write_text("{out: run, metrics: chrf, test_set: val, predictions: both, report: false}")
+    outcome = cli(*RUN)
+    assert (outcome.code, list(values(outcome))) == (2, [("val", "step-1"), ("val", "step-3")])
+    assert "step-2 is broken: The test set val has other references" in outcome.err
 
 
 def test_two_files_never_share_a_name(cli, project):

@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -17,7 +18,7 @@ from scorefleet.storage.folder import Folder
 from scorefleet.sweep.trackers import sending
 from scorefleet.sweep.trackers.ledger import LedgerTracker
 from scorefleet.sweep.trackers.mlflow import MLflow, key_of
-from scorefleet.sweep.trackers.points import Point
+from scorefleet.sweep.trackers.points import Point, _without_places
 from scorefleet.sweep.trackers.weights_and_biases import WeightsAndBiases
 
 REFERENCES, SYSTEMS = reports(12, systems=3)
@@ -129,6 +130,12 @@ def test_mlflow_gets_each_score_once_even_if_a_pass_is_cut_short(cli, tmp_path, 
     (run,) = client.search_runs([client.get_experiment_by_name("odd").experiment_id])
     assert len(run.data.metrics) == len(tags)
     assert key_of("val/chrf/chrf++") == "val/chrf/chrf_plus_plus"
+
+
+def test_no_path_or_server_is_in_a_tag():
+    labels = ["green:model=/home/me/a,b,url=http://judge:8000/v1,failed=accept", "green:model=owner/name"]
+    assert re.fullmatch(r"green:model=\w{8},url=\w{8},failed=accept", _without_places(labels[0]))
+    assert _without_places(labels[1]) == labels[1]
 
 
 class Recorder(LedgerTracker):

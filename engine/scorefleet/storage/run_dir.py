@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -31,7 +31,9 @@ T = TypeVar("T")
 class RunDir:
     """`manifest.json` is the record: a change has happened once it is written. `summary.parquet` is made from it."""
 
-    def __init__(self, location: PathName) -> None:
+    def __init__(self, location: PathName, only: Collection[str] | None = None) -> None:
+        """With `only`, readers see these test sets and no others."""
+        self._only = only
         self.folder = Folder(location)
         self.store = Store(self.folder)
         self.tables = Tables(self.folder)
@@ -54,6 +56,8 @@ class RunDir:
 
     def scored(self) -> Manifest:
         manifest = self.manifest()
+        if self._only is not None:
+            manifest.test_sets = {name: manifest.test_sets[name] for name in self._only if name in manifest.test_sets}
         if not manifest.test_sets:
             raise InputError(f"{self.folder} holds no scores. Name a directory that `score -o` or `sweep -o` wrote.")
         return manifest

@@ -19,10 +19,15 @@ _STAMP = ".report-stamp"
 log = logging.getLogger(__name__)
 
 
-def update_report(run: RunDir, manifest: Manifest, job: Job, sweeps: list[Sweep]) -> None:
+def update_report(job: Job, manifest: Manifest, sweeps: list[Sweep]) -> None:
+    """It has the job's test sets. Others in the run directory, such as those of earlier references, are left out."""
+    names = [name for sweep in sweeps for name in ([sweep.name] if sweep.name else sweep.test_sets())]
+    if not manifest.test_sets.keys() & names:
+        return
+    run = RunDir(job.out, only=names)
     # A checkpoint that is deleted changes no score, but is no longer ranked.
     present = [list(sweep.checkpoints()) for sweep in sweeps]
-    shown = json.dumps([__version__, manifest, present, job.best, job.report], default=vars)
+    shown = json.dumps([__version__, manifest, names, present, job.best, job.report], default=vars)
 
     def stamp() -> bytes:
         """With the page itself, which `report` may have replaced."""

@@ -95,8 +95,8 @@ class Runner:
     def _deliver(self) -> list[ScorefleetError]:
         failures: list[ScorefleetError] = []
         try:
-            if self.job.report is not None and self.manifest.test_sets:
-                update_report(self._run, self.manifest, self.job, self.sweeps)
+            if self.job.report is not None:
+                update_report(self.job, self.manifest, self._sweeps)
         except InputError as error:
             failures.append(InputError(f"The report is not up to date: {error}"))
         failures += self._trackers.update(self._tracked())

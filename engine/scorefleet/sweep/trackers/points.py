@@ -1,14 +1,18 @@
 """The curves that every tracker gets: for each training run, each score at each step."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from scorefleet.hashing import digest
 from scorefleet.inputs.checkpoint_names import run_and_step
 from scorefleet.storage.manifest import MetricEntry, TestSet
 
 # Trackers' steps are whole numbers, so a run with fractional epochs counts in parts of one.
 _PARTS_OF_AN_EPOCH = (1, 1000, 1_000_000)
+# In a label, an option's value that is an absolute path or a URL.
+_PLACE = re.compile(r"(?<==)(?:[/~]|\w+://).*?(?=,\w+=|$)")
 
 
 class Point(NamedTuple):
@@ -31,13 +35,18 @@ def curves_of(test_sets: Mapping[str, TestSet]) -> Curves:
                 continue
             for label, (value, _, _) in metric.scores.items():
                 if value is not None:
-                    values[run.strip("-_=/") or "run"][step, f"{prefix}{metric.name}/{label}"] = value
+                    values[run.strip("-_=/") or "run"][step, f"{prefix}{metric.name}/{_without_places(label)}"] = value
     return {run: _with_whole_steps(own) for run, own in values.items()}
 
 
 def without_steps(test_sets: Mapping[str, TestSet]) -> list[str]:
     systems = dict.fromkeys(system for test_set in test_sets.values() for system in test_set.systems)
     return [system for system in systems if run_and_step(system)[1] is None]
+
+
+def _without_places(label: str) -> str:
+    """A metric that is asked for twice has its options in its labels, and those can name a user or a server."""
+    return _PLACE.sub(lambda place: digest(place[0])[:8], label)
 
 
 def _comparable_metrics(test_set: TestSet) -> Iterator[tuple[str, MetricEntry]]:
