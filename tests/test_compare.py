@@ -91,6 +91,8 @@ def test_slices_and_groups(cli, run, tmp_path):
     assert (refused.code, REFERENCES[0][:20] in refused.err) == (2, False)
     assert cli("compare", "run", "--group", "patient").code == 0
     (tmp_path / "1.txt").unlink()
+    assert cli("compare", "run", "--by", "site", "--score", "bleu", "--format", "json").records == records
+    (tmp_path / "references.parquet").unlink()
     assert (cli("compare", "run").code, cli("compare", "run", "--by", "site").code) == (0, 2)
 
 
@@ -224,9 +226,9 @@ def test_the_report_opens_offline_and_keeps_names_as_text(cli, run, stand_ins, t
     assert cli("report", "run", "--by", "site").out == "run/report.html\n"
     page = (tmp_path / "run/report.html").read_text()
     pictures = [base64.b64decode(data).decode() for data in re.findall(r'base64,([^"]+)"', page)]
-    assert len(pictures) == 7
+    assert len(pictures) == 6
     assert "$x^$" in pictures[0]
-    assert "cardiomegaly" in pictures[-1]
+    assert "cardiomegaly" in page
     assert "chexbert|v1|" in page
     assert not any(text[:30] in page for text in REFERENCES)
     if not (chromium := shutil.which("chromium")):
@@ -241,8 +243,8 @@ def test_the_report_opens_offline_and_keeps_names_as_text(cli, run, stand_ins, t
         f"file://{tmp_path}/run/report.html",
     ]
     parsed = subprocess.run(line, capture_output=True, text=True, timeout=120).stdout
-    assert re.findall(r'<img[^>]* (?:src|href)="(\w+)', parsed) == ["data"] * 7
-    assert "<td>&lt;img src=x onerror=alert(1)&gt;$x^$</td>" in parsed
+    assert re.findall(r'<img[^>]* (?:src|href)="(\w+)', parsed) == ["data"] * 6
+    assert ">&lt;img src=x onerror=alert(1)&gt;$x^$</td>" in parsed
     assert "&lt;b&gt;south" in parsed
     assert not re.search("<script|<link|https?:", parsed)
 

@@ -1,26 +1,66 @@
-"""`scorefleet compare`."""
+"""`scorefleet compare`, and the options that the commands which read a run share."""
 
+import logging
 from typing import Annotated
 
 import typer
 
 from scorefleet.cli import output
 from scorefleet.cli import parameters as p
-from scorefleet.report.formats import render_comparison
+from scorefleet.report.formats import number, printable, render_comparison
+
+log = logging.getLogger(__name__)
+
+WORSE = 3
+"""The exit code."""
+
+ScoresOption = Annotated[
+    list[str] | None, typer.Option("--score", metavar="SCORE", help="Repeatable. By default, the main ones.")
+]
+SystemsOption = Annotated[
+    list[str] | None, typer.Option("--system", metavar="NAME_OR_GLOB", help="Repeatable. By default, all.")
+]
+MetadataOption = Annotated[
+    str | None, typer.Option("--metadata", metavar="FILE", help="A table by id, with columns for --by and --group.")
+]
+SliceOption = Annotated[
+    str | None,
+    typer.Option("--by", metavar="COLUMN", help="Also score each value of a column, `normal` or chexbert-FINDING."),
+]
+FormatOption = Annotated[p.Format, typer.Option("--format")]
 
 
 def compare(
     run_dir: p.RunArgument,
     baseline: p.BaselineOption = None,
-    scores: Annotated[list[str] | None, typer.Option("--score", help="Repeatable. By default, the main ones.")] = None,
+    scores: ScoresOption = None,
+    systems: SystemsOption = None,
     group: p.GroupOption = None,
-    by: p.ByOption = None,
+    by: SliceOption = None,
+    metadata: MetadataOption = None,
     test_set: p.ChosenTestSetOption = None,
-    form: Annotated[p.Format, typer.Option("--format")] = p.Format.table,
+    fail_if_worse: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SCORE[:MARGIN]", help="Exit 3 if a system is significantly worse, by more than the margin."
+        ),
+    ] = None,
+    form: FormatOption = p.Format.table,
 ) -> None:
     """Test each system against a baseline, and say which cannot be told from the best."""
     from scorefleet.report import comparison
+    from scorefleet.report.gate import parse_margins
+    from scorefleet.report.question import Question
     from scorefleet.storage.run_dir import RunDir
 
-    question = comparison.Question(baseline, scores or (), group, by, test_set)
-    output.write(render_comparison(comparison.compare(RunDir(run_dir), question), form))
+    margins = parse_margins(fail_if_worse or ())
+    question = Question(baseline, scores or (), group, by, test_set, metadata, systems or (), margins)
+    records = comparison.compare(RunDir(run_dir), question)
+    output.write(render_comparison(records, form))
+    failed = [record for record in records if record.get("worse")]
+    for record in failed:
+        loss = f"{record['score']} {number(record['difference'], '+')}, margin {margins[record['score']]:g}"
+        verdict = f"{record['system']} is worse than {record['baseline']} on {record['test_set']}: {loss}."
+        log.warning("%s", printable(verdict))
+    if failed:
+        raise typer.Exit(WORSE)

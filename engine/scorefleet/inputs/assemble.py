@@ -13,6 +13,7 @@ from scorefleet.inputs.arrays import lists_of, side_by_side, spans, take
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.join import Match, match
 from scorefleet.inputs.options import ReadOptions
+from scorefleet.inputs.paths import address_of
 from scorefleet.inputs.read import Rows
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def assemble(references: References, systems: dict[str, Rows], options: ReadOpti
         source=references.source,
         peers=[rows for name, rows in systems.items() if name in peers],
         facts={
-            "options": options.changed(),
+            "options": _recorded(options),
             "references_in_predictions": holder is not None,
             "dropped_rows": 0 if scored is None else len(base) - len(scored),
             "unreferenced_rows": unreferenced,
@@ -108,6 +109,10 @@ def assemble(references: References, systems: dict[str, Rows], options: ReadOpti
         has_references=has_references,
     )
     return corpus, kept.get("extra")
+
+
+def _recorded(options: ReadOptions) -> dict[str, Any]:
+    return options.changed() | ({"metadata": address_of(options.metadata)} if options.metadata else {})
 
 
 @dataclass

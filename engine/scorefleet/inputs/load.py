@@ -14,6 +14,7 @@ from scorefleet.inputs.convert import convert_role
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.decide import decide, likely_system_column
 from scorefleet.inputs.ids import RepeatedIdsError, check_ids
+from scorefleet.inputs.metadata import check_metadata
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.read import Rows, by_system, read_rows
 from scorefleet.inputs.systems import by_name, several, single
@@ -44,6 +45,8 @@ def load_corpus(
             raise InputError(f"Two systems are named {min(found.keys() & systems.keys())}. Name one with NAME=FILE.")
         systems |= found
     corpus = _checked_corpus(loaded, systems, options)
+    if options.metadata and loaded.joined is None:
+        check_metadata(options, next(iter(systems.values())))
     return replace(corpus, given_names=frozenset(given_names)) if given_names else corpus
 
 
@@ -53,7 +56,10 @@ def load_references(
     inputs = [] if references is None else several(references, "references")
     read = [_read(given, ("reference",), "references", options, alone=len(inputs) == 1) for given in inputs]
     source = None if sources is None else _read(single(sources, "sources"), ("source",), "sources", options)
-    return join_references(read, source, options, references_optional)
+    loaded = join_references(read, source, options, references_optional)
+    if options.metadata and loaded.joined is not None:
+        check_metadata(options, loaded.joined)
+    return loaded
 
 
 def references_alone(references: Any, options: ReadOptions) -> Corpus:

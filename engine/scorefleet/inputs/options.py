@@ -1,5 +1,6 @@
 """How files are read and joined. This module stays light: `--help` imports it."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,8 +58,15 @@ class ReadOptions:
     delimiter: str | None = option(None, "What separates CSV fields. By default, what the header uses.", "CHARACTER")
     literal_quotes: bool = option(False, "In CSV and TSV files, quotation marks are ordinary characters.")
     plain_lines: bool = option(False, "A file without a known header has none, even if it looks like a table.")
+    metadata: str | None = option(
+        None, "A table by id, whose columns `compare` and `report` can then take for --by and --group.", "FILE"
+    )
 
     def __post_init__(self) -> None:
+        if self.metadata is not None:
+            if not isinstance(self.metadata, str | os.PathLike):
+                raise InputError("metadata is read again later, so it must be the path of a file.")
+            object.__setattr__(self, "metadata", os.fspath(self.metadata))
         for name in _COLUMNS:
             if isinstance(getattr(self, name), int):
                 object.__setattr__(self, name, str(getattr(self, name)))

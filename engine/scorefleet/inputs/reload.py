@@ -10,7 +10,7 @@ from scorefleet.errors import InputError
 from scorefleet.inputs.assemble import assemble, join_references
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.files import locate
-from scorefleet.inputs.names import columns_named, kind_of, listed, matching
+from scorefleet.inputs.names import columns_named, kind_of, listed, matching, spelled
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.inputs.plan import UNNAMED, Plan
 from scorefleet.inputs.read import Rows, read_rows
@@ -26,6 +26,10 @@ Record = dict[str, str]
 _MISFITS = (InputError, LookupError, TypeError, AttributeError, StopIteration)
 
 
+class NoColumn(InputError):
+    """The references lack the extra column that was asked for."""
+
+
 def reload(system: str, origin: Origin) -> Corpus:
     """The rows that were scored, in the same order."""
     corpus, _ = _read_again(origin, system, None)
@@ -35,6 +39,17 @@ def reload(system: str, origin: Origin) -> Corpus:
 def reference_column(origin: Origin, name: str) -> pa.Array:
     """Any column of the first references file, as text, for the rows that were scored."""
     return _read_again(origin, None, name)[1]
+
+
+def reference_texts(origin: Origin) -> pa.LargeListArray:
+    return _read_again(origin, None, None)[0].references
+
+
+def id_name(origin: Origin) -> str | None:
+    """That of the references' column of ids, where it is known."""
+    plans = origin.get("plans", {}).get("references") or [None]
+    columns = plans[0]["columns"].get("id") if plans[0] else None
+    return spelled(tuple(columns[0])) if columns else None
 
 
 @reading_quietly()
@@ -105,7 +120,7 @@ def _extra_column(table: Table, plan: Plan, name: str) -> pa.Array:
     found = columns_named(table.names, name)[:1] if matching(table.names, name) or "." in name else []
     if not found:
         others = listed(column for column in table.names if column != UNNAMED) or "none"
-        raise InputError(f"{table.name} has no column {name}. Its named columns are: {others}.")
+        raise NoColumn(f"{table.name} has no column {name}. Its named columns are: {others}.")
     texts = plan.columns.get("reference", []) + plan.columns.get("prediction", [])
     if found[0] in texts and kind_of(name) is None:
         raise InputError(f"{name} holds the texts themselves. Name a column such as the site.")

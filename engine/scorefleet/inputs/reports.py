@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from scorefleet.errors import InputError
 from scorefleet.inputs.arrays import spans
 from scorefleet.inputs.checks import check_options_used
 from scorefleet.inputs.decide import decide_candidates, decide_reports
@@ -29,8 +30,14 @@ class Pools(NamedTuple):
     sources: pa.LargeStringArray | None
 
 
+def _open(given: Any, name: str, options: ReadOptions) -> Table:
+    if options.metadata:
+        raise InputError("--metadata serves `compare` and `report`, and has no use here. Leave it out.")
+    return Table.find(single(given, name), name, options, ("prediction",))
+
+
 def read_pools(given: Any, options: ReadOptions) -> Pools:
-    table = Table.find(single(given, "candidates"), "candidates", options, ("prediction",))
+    table = _open(given, "candidates", options)
     rows = read_rows(table, decide_candidates(table, options))
     rows.names = table.names
     check_options_used([rows], options)
@@ -41,7 +48,7 @@ def read_pools(given: Any, options: ReadOptions) -> Pools:
 
 def read_reports(given: Any, options: ReadOptions) -> Iterator[ReportBatch]:
     """No batch is kept, so an id that repeats is found only within one."""
-    table = Table.find(single(given, "reports"), "reports", options, ("prediction",))
+    table = _open(given, "reports", options)
     plan = decide_reports(table, options)
     check_options_used([Rows(table.name, {}, plan, table.names)], replace(options, source_column=None))
     rows_before = 0

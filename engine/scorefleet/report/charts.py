@@ -6,17 +6,22 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from scorefleet.inputs.checkpoint_names import run_and_step
+from scorefleet.inputs.checkpoint_names import run_and_step, run_names
 from scorefleet.report.formats import printable
 from scorefleet.stats.result import Record
 
+GREY = "#c4c9cf"
+_COLOURS = ("#1f6fb5", "#e07b00", "#2a9147", "#c8372d", "#8a5cc2", "#8c564b", "#d65fb0", "#12a5b5")
+_WIDTH = 3.9
+_MOST_MARKERS = 30
+_MOST_BANDS = 4
 _STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
     "svg.fonttype": "none",
@@ -45,7 +50,7 @@ def _address(figure: Figure) -> str:
 
 
 def _short(name: str) -> str:
-    return printable(name if len(name) <= 32 else "…" + name[-31:])
+    return printable(name if len(name) <= 22 else f"{name[:10]}…{name[-11:]}")
 
 
 def _column(records: Iterable[Record], field: str) -> np.ndarray:
@@ -53,57 +58,75 @@ def _column(records: Iterable[Record], field: str) -> np.ndarray:
     return np.array([record[field] for record in records], np.float64)
 
 
-def score_chart(records: list[Record]) -> str:
-    """One score against the step, with its band. Systems that have no step are level lines, or else all are dots."""
-    runs = defaultdict(list)
-    fixed = []
-    for record in records:
-        run, step = run_and_step(record["system"])
-        if step is None:
-            fixed.append(record)
-        else:
-            runs[run].append((step, record))
-    if max(map(len, runs.values()), default=0) < 2:
-        return _dots(records)
-    figure = Figure((5.2, 3), layout="constrained")
+class Line(NamedTuple):
+    """A training run, or a system without a step, which is level."""
+
+    name: str
+    steps: dict[str, float | None]
+    """By system."""
+    colour: str
+
+    @property
+    def is_level(self) -> bool:
+        return None in self.steps.values()
+
+
+def lines_of(ranked: list[str]) -> list[Line]:
+    """No lines, unless some run has two steps. The best have colours, and the rest are grey."""
+    runs: dict[tuple[str, bool], dict[str, float | None]] = defaultdict(dict)
+    for system in ranked:
+        run, step = run_and_step(system)
+        runs[run, step is None][system] = step
+    if max(map(len, runs.values())) < 2:
+        return []
+    names = run_names([run for run, is_level in runs if not is_level])
+    # By name, so that a run has one colour in every test set.
+    colours = dict(zip(sorted(list(runs)[: len(_COLOURS)]), _COLOURS, strict=False))
+    return [
+        Line(run if is_level else names[run], steps, colours.get((run, is_level), GREY))
+        for (run, is_level), steps in sorted(runs.items())
+    ]
+
+
+def curves(records: dict[str, Record], lines: list[Line]) -> str:
+    """One score against the step, with a star on the best."""
+    figure = Figure((_WIDTH, 2.5))
+    figure.subplots_adjust(left=0.15, right=0.96, bottom=0.17, top=0.97)
     axes = figure.subplots()
-    lines = {}
-    for run, points in runs.items():
-        steps, found = zip(*sorted(points, key=lambda point: point[0]), strict=True)
+    runs = sum(not line.is_level for line in lines)
+    for line in sorted(lines, key=lambda line: line.colour != GREY):
+        systems = sorted(line.steps.keys() & records.keys(), key=lambda system: (line.steps[system] or 0, system))
+        found = [records[system] for system in systems]
         values = _column(found, "value")
-        (lines[run],) = axes.plot(steps, values, marker="o", markersize=3)
-        band: dict[str, Any] = {"color": lines[run].get_color(), "alpha": 0.18, "linewidth": 0}
-        axes.fill_between(steps, _column(found, "low"), _column(found, "high"), **band)
-        is_best = _column(found, "rank") == 1
-        axes.plot(np.array(steps)[is_best], values[is_best], "*", color="#222222", markersize=10)
-    for place, record in enumerate(fixed, len(runs)):
-        if record["value"] is not None:
-            lines[record["system"]] = axes.axhline(record["value"], color=f"C{place}", linestyle="--", linewidth=1)
-    if len(lines) > 1:
-        axes.legend(lines.values(), [_short(name.strip("-_=/")) for name in lines], frameon=False, fontsize=8)
-    axes.xaxis.set(major_locator=MaxNLocator(6, integer=True), major_formatter=EngFormatter(sep=""))
+        if line.is_level:
+            for value in values[~np.isnan(values)]:
+                axes.axhline(value, color=line.colour, linestyle="--", linewidth=1)
+            continue
+        steps = np.array([line.steps[system] for system in systems])
+        is_sparse = len(steps) <= _MOST_MARKERS
+        style: dict[str, Any] = {"marker": "o", "markersize": 3} if is_sparse else {"linewidth": 1}
+        axes.plot(steps, values, color=line.colour, **style)
+        if runs <= _MOST_BANDS:
+            axes.fill_between(steps, _column(found, "low"), _column(found, "high"), fc=line.colour, alpha=0.15)
+        best = np.flatnonzero(_column(found, "rank") == 1)[:1]
+        axes.plot(steps[best], values[best], "*", color="#222222", markersize=10, zorder=3)
+    axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.ticklabel_format(axis="y", useOffset=False)
     axes.set_xlabel("step")
     axes.grid()
     return _address(figure)
 
 
-def _dots(records: list[Record]) -> str:
-    figure = Figure((5.2, 0.8 + 0.28 * len(records)), layout="constrained")
+def dots(records: list[Record]) -> str:
+    figure = Figure((_WIDTH, 0.5 + 0.25 * len(records)), layout="constrained")
     axes = figure.subplots()
     places = range(len(records))
-    axes.hlines(places, _column(records, "low"), _column(records, "high"), linewidth=6, alpha=0.25)
-    axes.plot(_column(records, "value"), places, "o")
+    axes.hlines(places, _column(records, "low"), _column(records, "high"), _COLOURS[0], linewidth=6, alpha=0.25)
+    axes.plot(_column(records, "value"), places, "o", color=_COLOURS[0])
     axes.set_yticks(places, [_short(record["system"]) for record in records])
     axes.set_ylim(len(records) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(axis="x", useOffset=False)
     axes.grid(axis="x")
-    return _address(figure)
-
-
-def heat_map(systems: list[str], findings: list[str], values: np.ndarray) -> str:
-    figure = Figure((10.6, 2 + 0.2 * len(systems)), layout="constrained")
-    axes = figure.subplots()
-    figure.colorbar(axes.pcolormesh(values, vmin=0, vmax=1, cmap="Blues"), label="F1", shrink=0.8)
-    axes.set_xticks([place + 0.5 for place in range(len(findings))], findings, rotation=30, ha="right")
-    axes.set_yticks([place + 0.5 for place in range(len(systems))], list(map(_short, systems)))
-    axes.invert_yaxis()
     return _address(figure)

@@ -2,22 +2,30 @@
 
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorefleet.errors import InputError
 from scorefleet.metrics.base import inverse
-from scorefleet.metrics.registry import METRICS, all_metrics
-from scorefleet.report.ranking import Order, comparable, no_candidates, order_of, rewritten_and_broken
+from scorefleet.report.gate import are_worse, require_verdict
+from scorefleet.report.question import (
+    Chosen,
+    Question,
+    choose,
+    headlines,
+    in_each_test_set,
+    only_systems,
+    require_system,
+)
+from scorefleet.report.ranking import Order, no_candidates, order_of, primary_score, rewritten_and_broken
 from scorefleet.report.resampling import Resampler
-from scorefleet.report.slices import Sums, stored_sums, sums_from_rows
+from scorefleet.report.slices import Sums, sums_by_slice
 from scorefleet.stats import bootstrap
 from scorefleet.stats.result import Record
 from scorefleet.stats.significance import could_be_best, p_values
-from scorefleet.storage.manifest import Manifest, MetricEntry, TestSet
+from scorefleet.storage.manifest import Broken, Manifest, TestSet
 from scorefleet.storage.rereading import deleted, without_deleted
 from scorefleet.storage.run_dir import RunDir
 
@@ -26,29 +34,25 @@ _SYSTEMS_AT_ONCE = 64
 
 log = logging.getLogger(__name__)
 
-Chosen = dict[str, dict[str, MetricEntry]]
-"""By label and system."""
-
-
-class Question(NamedTuple):
-    baseline: str | None = None
-    labels: Sequence[str] = ()
-    """By default, the headline scores that the baseline has."""
-    group: str | None = None
-    by: str | None = None
-    test_set: str | None = None
-    """By default, each."""
-
 
 class Comparison(NamedTuple):
     records: list[Record]
     """One for each slice, score and system."""
+    systems: list[str]
+    """All that were asked about, whether or not they could be compared."""
     barred: dict[str, str]
     """The systems that cannot be the best, and why."""
+    primary: str
+    """The score that ranks."""
+    unchecked: list[str]
+    """The systems that the gate could not judge."""
 
 
-class _NotComparable(InputError):
-    """A test set lacks what was asked about. Another may have it."""
+class Drawn(NamedTuple):
+    order: Order
+    systems: list[str]
+    scores: np.ndarray
+    """The base score: for each system its value, and then its resamples."""
 
 
 def compare(run: RunDir, question: Question) -> list[Record]:
@@ -57,101 +61,88 @@ def compare(run: RunDir, question: Question) -> list[Record]:
 
 
 def compare_test_sets(run: RunDir, manifest: Manifest, question: Question) -> dict[str, Comparison]:
-    comparisons = {}
-    refusals = {}
-    for name in manifest.chosen(question.test_set):
-        try:
-            comparisons[name] = _compare_test_set(run, manifest, name, question)
-        except _NotComparable as refusal:
-            refusals[name] = refusal
-    if not comparisons:
-        raise next(iter(refusals.values()))
-    for name, reason in refusals.items():
-        log.warning("The test set %s is left out. %s", name, reason)
+    def compare_one(name: str, test_set: TestSet) -> Comparison:
+        return _compare_test_set(run, test_set, name, question, manifest.broken)
+
+    comparisons = in_each_test_set(manifest, question, compare_one)
+    if question.margins:
+        unchecked = [system for comparison in comparisons.values() for system in comparison.unchecked]
+        records = [record for comparison in comparisons.values() for record in comparison.records]
+        left_out = [name for name in manifest.chosen(question.test_set) if name not in comparisons]
+        require_verdict(records, unchecked, left_out)
     return comparisons
 
 
-def _compare_test_set(run: RunDir, manifest: Manifest, name: str, question: Question) -> Comparison:
-    test_set = manifest.test_sets[name]
-    reads_rows = bool(question.group or question.by)
-    if reads_rows:
-        test_set = without_deleted(test_set)
+def _compare_test_set(
+    run: RunDir, test_set: TestSet, name: str, question: Question, broken: list[Broken]
+) -> Comparison:
+    gone = deleted(test_set)
+    if question.group or question.by:
+        test_set = without_deleted(test_set, needs_texts=False)
+    test_set = only_systems(test_set, question.systems, question.baseline)
     baseline = question.baseline or test_set.default_baseline()
-    chosen = _choose(test_set, baseline, question.labels)
-    barred = no_candidates(deleted(test_set), rewritten_and_broken(test_set, manifest.broken))
-    needed: dict[str, dict[str, MetricEntry]] = defaultdict(dict)
-    for metrics in chosen.values():
-        for system, metric in metrics.items():
-            needed[system][metric.definition] = metric
-    if reads_rows:
-        slices = sums_from_rows(run, test_set, needed, baseline, question.group, question.by)
-    else:
-        slices = {None: stored_sums(run, test_set, needed)}
+    require_system(test_set, baseline)
+    main = headlines(test_set, baseline) if question.with_main_scores or not question.labels else []
+    labels = [*main, *question.labels, *question.margins]
+    chosen = choose(test_set, baseline, labels)
+    gone = [system for system in gone if system in test_set.systems]
+    barred = no_candidates(gone, rewritten_and_broken(test_set, broken))
+    slices = sums_by_slice(run, test_set, chosen, baseline, question)
     few = [sums for sums in slices.values() if np.count_nonzero(sums.rows) < _FEW_BUCKETS]
     if few:
         where = f"{len(few)} of the slices have" if question.by else "There are"
         log.warning("%s fewer than %d rows or groups, so intervals and tests there are rough.", where, _FEW_BUCKETS)
-    records = [
-        ({"slice": value} if question.by else {}) | record | {"test_set": name}
-        for value, sums in slices.items()
-        for record in _compared(sums, chosen, baseline, barred)
-    ]
-    return Comparison(records, barred)
+    records = []
+    for value, sums in slices.items():
+        # The gate is on the whole test set: among many slices, some would be worse by chance.
+        margins = question.margins if value is None else {}
+        around = {"slice": value} if question.by else {}
+        for record in _compared(sums, chosen, baseline, barred, margins):
+            verdict = {"worse": record.pop("worse", None)} if question.margins else {}
+            records.append(around | record | {"test_set": name} | verdict)
+    judged = Counter(record["system"] for record in records if record.get("worse") is not None)
+    unchecked = [system for system in test_set.systems if judged[system] < len(question.margins) and system not in gone]
+    primary = question.labels[0] if question.labels else primary_score(test_set.systems[baseline], main or labels)
+    return Comparison(records, list(test_set.systems), barred, primary, unchecked)
 
 
-def _choose(test_set: TestSet, baseline: str, labels: Sequence[str]) -> Chosen:
-    if baseline not in test_set.systems:
-        raise _NotComparable(f"There is no system {baseline!r}. Give --baseline one of {', '.join(test_set.systems)}.")
-    own = [shown.label for metric in test_set.systems[baseline].metrics for shown in metric.shown]
-    for label in labels:
-        if label not in own:
-            raise _NotComparable(f"{baseline} has no score {label}. It has {', '.join(own)}.")
-    chosen = {label: comparable(test_set, label, [baseline]) for label in labels or _headlines(test_set, baseline)}
-    for name in test_set.systems:
-        lacking = ", ".join(label for label, metrics in chosen.items() if name not in metrics)
-        if lacking:
-            log.warning("%s is left out of %s: its settings or references are not %s's.", name, lacking, baseline)
-    if len(test_set.systems) > 1 and all(len(metrics) == 1 for metrics in chosen.values()):
-        fix = "Score them alike, or name another --baseline."
-        raise _NotComparable(f"No other system has {baseline}'s signatures and references. {fix}")
-    return chosen
-
-
-def _headlines(test_set: TestSet, system: str) -> list[str]:
-    """Less those of a metric that is not installed, since resampling needs its formula."""
-    metrics = test_set.systems[system].metrics
-    absent = [metric.name for metric in metrics if metric.name not in METRICS and metric.name not in all_metrics()]
-    if 0 < len(absent) < len(metrics):
-        log.warning("Left out, since no installed package has these metrics: %s.", ", ".join(absent))
-        metrics = [metric for metric in metrics if metric.name not in absent]
-    return [shown.label for metric in metrics for shown in metric.shown if shown.headline]
-
-
-def _compared(sums: Sums, chosen: Chosen, baseline: str, barred: Collection[str]) -> list[Record]:
+def resampled_scores(sums: Sums, chosen: Chosen) -> Iterator[Drawn]:
+    """Scores of one metric share the work, so they may come in another order."""
     resampler = Resampler(sums.rows)
     sharing = defaultdict(list)
     for label, metrics in chosen.items():
-        sharing[metrics[baseline].definition, tuple(metrics)].append(label)
-    # With one bucket every resample is the same, which is no evidence.
-    has_evidence = bool(np.count_nonzero(sums.rows) > 1)
-    rows = int(sums.rows.sum())
-    records = {}
+        sharing[next(iter(metrics.values())).definition, tuple(metrics)].append(label)
     for (definition, systems), labels in sharing.items():
-        metric = chosen[labels[0]][baseline]
+        metric = chosen[labels[0]][systems[0]]
         orders = [order_of(metric, label) for label in labels]
-        is_candidate = np.array([system not in barred for system in systems])
         statistics = [sums.statistics[definition, system] for system in systems]
         for drawn in resampler.scores(metric.metric(), statistics, {order.base.score for order in orders}):
-            for order in (order for order in orders if order.base.score in drawn):
-                columns = _estimates(drawn[order.base.score], order, systems.index(baseline))
-                columns |= _tests(drawn[order.base.score], order, systems.index(baseline), is_candidate, has_evidence)
-                records[order.shown.label] = [
-                    {"system": system, "score": order.shown.label, "baseline": baseline}
-                    | {field: _plain(column[place]) for field, column in columns.items()}
-                    | {"rows": rows, "signature": chosen[order.shown.label][system].signature}
-                    for place, system in enumerate(systems)
-                ]
+            for order in orders:
+                if order.base.score in drawn:
+                    yield Drawn(order, list(systems), drawn[order.base.score])
             del drawn  # For thousands of systems, it is large.
+
+
+def _compared(
+    sums: Sums, chosen: Chosen, baseline: str, barred: Collection[str], margins: Mapping[str, float]
+) -> list[Record]:
+    rows = int(sums.rows.sum())
+    records = {}
+    for order, systems, drawn in resampled_scores(sums, chosen):
+        label = order.shown.label
+        place = systems.index(baseline)
+        is_candidate = np.array([system not in barred for system in systems])
+        columns = _estimates(drawn, order, place) | _tests(drawn, order, place, is_candidate, sums.has_evidence)
+        records[label] = [
+            {"system": system, "score": label, "baseline": baseline}
+            | {field: plain(column[number]) for field, column in columns.items()}
+            | {"rows": rows, "signature": chosen[label][system].signature}
+            for number, system in enumerate(systems)
+        ]
+        if label in margins and sums.has_evidence:
+            for record, verdict in zip(records[label], are_worse(drawn, order, place, margins[label]), strict=True):
+                record["worse"] = verdict
+        del drawn
     return [record for label in chosen for record in records[label]]
 
 
@@ -200,6 +191,6 @@ def _tests(
     return {"p_value": p_value, "rank": ranks, "could_be_best": kept}
 
 
-def _plain(value: np.generic) -> Any:
+def plain(value: np.generic) -> Any:
     """JSON has no NaN."""
     return None if np.isnan(value) else value.item()

@@ -5,20 +5,14 @@ import io
 import json
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
+
+from scorefleet.report import latex
 
 Grid = list[list[str]]
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},
-}
+_MOST_NAMES = 12
 
 
 def printable(text: str) -> str:
@@ -31,6 +25,9 @@ def to_json(records: list[dict[str, Any]]) -> str:
 
 
 def to_csv(records: list[dict[str, Any]]) -> str:
+    if not records:
+        return ""
+
     def cell(value: Any) -> Any:
         # A spreadsheet would run a cell that starts like a formula.
         return "'" + value if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
@@ -42,15 +39,26 @@ def to_csv(records: list[dict[str, Any]]) -> str:
 
 
 def to_markdown(grid: Grid, labels: int = 1) -> str:
-    rows = [[re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", printable(cell)) for cell in row] for row in grid]
-    rows.insert(1, ["---"] * labels + ["---:"] * (len(grid[0]) - labels))
+    return markdown_table([list(map(markdown_text, row)) for row in grid], labels)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", printable(text))
+
+
+def markdown_table(cells: Grid, labels: int) -> str:
+    """The cells are Markdown already."""
+    head, *body = cells
+    rows = [head, ["---"] * labels + ["---:"] * (len(head) - labels), *body]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def latex_text(text: str) -> str:
+    return latex.escaped(printable(text))
+
+
 def to_latex(grid: Grid, labels: int = 1) -> str:
-    head, *body = (
-        " & ".join(printable(cell).translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in grid
-    )
+    head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in grid)
     begin = rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(grid[0]) - labels)}}}"
     return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
 
@@ -70,8 +78,9 @@ def to_table(grid: Grid, labels: int = 1) -> str:
     return "".join("  ".join(padded(*cell) for cell in enumerate(row)).rstrip() + "\n" for row in rows)
 
 
-_RECORD_FORMATS = {"json": to_json, "csv": to_csv}
-_GRID_FORMATS = {"table": to_table, "markdown": to_markdown, "latex": to_latex}
+RECORD_FORMATS = {"json": to_json, "csv": to_csv}
+GRID_FORMATS = {"table": to_table, "markdown": to_markdown, "latex": to_latex}
+AS_TEXT = {"table": printable, "markdown": markdown_text, "latex": latex_text}
 
 
 def number(value: float | None, sign: str = "") -> str:
@@ -84,13 +93,13 @@ def interval(low: float | None, high: float | None, sign: str = "") -> str:
 
 
 def render_scores(records: list[dict[str, Any]], headlines: list[str], form: str) -> str:
-    if form in _RECORD_FORMATS:
-        return _RECORD_FORMATS[form](records)
+    if form in RECORD_FORMATS:
+        return RECORD_FORMATS[form](records)
     shown = [record for record in records if record["score"] in headlines]
-    fields = [*_test_set_field(shown), "system"]
+    fields = [*test_set_field(shown), "system"]
     if form == "table":
         fields.append("score")
-        grid = [[*_headings(fields), "value", "95% interval"]]
+        grid = [[*headings(fields), "value", "95% interval"]]
         for record in shown:
             names = [record[field] for field in fields]
             grid.append([*names, number(record["value"]), interval(record["low"], record["high"])])
@@ -99,17 +108,17 @@ def render_scores(records: list[dict[str, Any]], headlines: list[str], form: str
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     for record in shown:
         rows.setdefault(tuple(record[field] for field in fields), {})[record["score"]] = number(record["value"])
-    grid = [[*_headings(fields), *headlines]]
+    grid = [[*headings(fields), *headlines]]
     grid += [[*names, *(values.get(label, "") for label in headlines)] for names, values in rows.items()]
-    return _GRID_FORMATS[form](grid, len(fields))
+    return GRID_FORMATS[form](grid, len(fields))
 
 
-def _test_set_field(records: list[dict[str, Any]]) -> list[str]:
+def test_set_field(records: list[dict[str, Any]]) -> list[str]:
     """It gets a column only where there are several."""
     return ["test_set"] if len({record["test_set"] for record in records}) > 1 else []
 
 
-def _headings(fields: list[str]) -> list[str]:
+def headings(fields: list[str]) -> list[str]:
     return [field.replace("_", " ") for field in fields]
 
 
@@ -129,7 +138,10 @@ def comparison_cells(record: dict[str, Any]) -> dict[str, str]:
         "p": number(record["p_value"]),
         "standing": _standing(record),
     }
+    if "worse" in record:
+        cells["gate"] = {True: "FAILS", False: "passes", None: ""}[record["worse"]]
     if record["system"] == record["baseline"]:
+        cells |= {"gate": ""} if "gate" in cells else {}
         cells |= {"difference": "baseline", "95% interval": "", "p": ""}
     return cells
 
@@ -145,11 +157,18 @@ def slice_name(value: str | None) -> str:
 
 
 def render_comparison(records: list[dict[str, Any]], form: str) -> str:
-    if form in _RECORD_FORMATS:
-        return _RECORD_FORMATS[form](records)
-    fields = [*_test_set_field(records), *(field for field in ("slice", "score", "system") if field in records[0])]
-    grid = [[*_headings(fields), *comparison_cells(records[0])]]
+    if form in RECORD_FORMATS:
+        return RECORD_FORMATS[form](records)
+    fields = [*test_set_field(records), *(field for field in ("slice", "score", "system") if field in records[0])]
+    grid = [[*headings(fields), *comparison_cells(records[0])]]
     for record in records:
         names = [slice_name(record[field]) if field == "slice" else record[field] for field in fields]
         grid.append([*names, *comparison_cells(record).values()])
-    return _GRID_FORMATS[form](grid, len(fields))
+    return GRID_FORMATS[form](grid, len(fields))
+
+
+def some_names(names: Iterable[str]) -> str:
+    """For a message, which hundreds of checkpoints would drown."""
+    names = list(names)
+    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return printable(", ".join(names[:_MOST_NAMES])) + rest

@@ -1,6 +1,7 @@
 """Which systems' scores may be compared, and which of them is best."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from scorefleet.errors import InputError
 from scorefleet.metrics.job import Shown
 from scorefleet.metrics.registry import metric_class
 from scorefleet.report.formats import printable
-from scorefleet.storage.manifest import Broken, MetricEntry, TestSet
+from scorefleet.storage.manifest import Broken, MetricEntry, SystemEntry, TestSet
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,11 @@ class Order(NamedTuple):
     base: Shown
     sign: int
     """1 where a higher base is better, and -1 where a lower one is."""
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Of the score as it is shown."""
+        return (self.sign > 0) == (self.shown == self.base)
 
 
 def order_of(metric: MetricEntry, label: str) -> Order:
@@ -41,6 +47,16 @@ def comparable(test_set: TestSet, label: str, like: Collection[str] = ()) -> dic
     kinds = {name: (metric.definition, systems[name].references) for name, metric in having.items()}
     ((usual, _),) = Counter([kinds[name] for name in like if name in kinds] or kinds.values()).most_common(1)
     return {name: metric for name, metric in having.items() if kinds[name] == usual}
+
+
+def primary_score(entry: SystemEntry, labels: Collection[str]) -> str:
+    """What ranks, of the main scores `labels`: the first. Papers list BLEU-1 before BLEU-4, and rank by BLEU-4."""
+    scores = {shown.label: shown.score for metric in entry.metrics for shown in metric.shown}
+    first = next(iter(labels))
+    family = re.fullmatch(r"(.+-bleu-)\d", scores[first])
+    if not family:
+        return first
+    return max((label for label in labels if scores[label].startswith(family[1])), key=scores.__getitem__)
 
 
 def rewritten_and_broken(test_set: TestSet, marks: list[Broken]) -> list[str]:

@@ -1,26 +1,18 @@
 """The sums that a comparison resamples: those that a run stores, or new ones by group and within slices."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from scorefleet.columns import mask_of
-from scorefleet.errors import InputError
-from scorefleet.inputs.arrays import blank
-from scorefleet.inputs.names import kind_of, matching
-from scorefleet.inputs.reload import reference_column, reload
+from scorefleet.columns import arrow_of
+from scorefleet.report.question import Chosen, Question
+from scorefleet.report.row_labels import RowLabels
 from scorefleet.stats import bootstrap
 from scorefleet.storage.manifest import MetricEntry, TestSet
-from scorefleet.storage.rereading import row_statistics
+from scorefleet.storage.rereading import stored_statistics
 from scorefleet.storage.run_dir import RunDir
-
-_MOST_SLICES = 100
-_LONGEST_SLICE_NAME = 40
-
-Needed = dict[str, dict[str, MetricEntry]]
-"""By system and the metric's definition."""
 
 
 class Sums(NamedTuple):
@@ -29,8 +21,39 @@ class Sums(NamedTuple):
     rows: np.ndarray
     statistics: dict[tuple[str, str], np.ndarray]
 
+    @property
+    def has_evidence(self) -> bool:
+        """With one bucket, every resample is the same."""
+        return bool(np.count_nonzero(self.rows) > 1)
 
-def stored_sums(run: RunDir, test_set: TestSet, needed: Needed) -> Sums:
+
+def sums_by_slice(
+    run: RunDir, test_set: TestSet, chosen: Chosen, baseline: str, question: Question
+) -> dict[str | None, Sums]:
+    """The slice None is all the rows."""
+    needed: dict[str, dict[str, MetricEntry]] = defaultdict(dict)
+    for metrics in chosen.values():
+        for system, metric in metrics.items():
+            needed[system][metric.definition] = metric
+    if not (question.group or question.by):
+        return {None: _stored_sums(run, test_set, needed)}
+
+    labels = RowLabels(run, test_set, baseline, question.metadata)
+    groups = labels.groups(question.group) if question.group else None
+    members: dict[str | None, np.ndarray] = {} if groups is None else {None: np.arange(len(groups))}
+    if question.by:
+        members |= labels.slices(question.by)
+    assigned = {name: _buckets(rows, labels.ids, groups) for name, rows in members.items()}
+    slices = {name: Sums(np.bincount(numbers).astype(np.float64), {}) for name, numbers in assigned.items()}
+    for system, by_definition in needed.items():
+        for definition, metric in by_definition.items():
+            statistics = stored_statistics(run, system, test_set.systems[system], metric)
+            for name, rows in members.items():
+                slices[name].statistics[definition, system] = bootstrap.sum_by(assigned[name], statistics[rows])
+    return slices if groups is not None else {None: _stored_sums(run, test_set, needed), **slices}
+
+
+def _stored_sums(run: RunDir, test_set: TestSet, needed: dict[str, dict[str, MetricEntry]]) -> Sums:
     statistics: dict[tuple[str, str], np.ndarray] = {}
     for system, metrics in needed.items():
         rows, sums = run.tables.bucket_sums(test_set.systems[system], list(metrics.values()))
@@ -38,46 +61,7 @@ def stored_sums(run: RunDir, test_set: TestSet, needed: Needed) -> Sums:
     return Sums(rows, statistics)
 
 
-def sums_from_rows(
-    run: RunDir, test_set: TestSet, needed: Needed, baseline: str, group: str | None, by: str | None
-) -> dict[str | None, Sums]:
-    entry = test_set.systems[baseline]
-    texts = [entry.inputs.get("options", {}).get(f"{role}_column") for role in ("reference", "prediction", "source")]
-    if by and (kind_of(by) not in (None, "id", "split", "source") or any(matching([by], name) for name in texts)):
-        raise InputError(f"{by} holds the texts themselves, and --by shows its values. Name a column such as the site.")
-    groups = _groups(reference_column(entry.inputs, group), group) if group else None
-    ids = reload(baseline, entry.inputs).ids
-    members: dict[str | None, np.ndarray] = {None: np.arange(entry.rows)}
-    if by:
-        members |= _slices(reference_column(entry.inputs, by), by)
-    assigned = {name: _buckets(rows, ids, groups) for name, rows in members.items()}
-    slices = {name: Sums(np.bincount(numbers).astype(np.float64), {}) for name, numbers in assigned.items()}
-    for system, metrics in needed.items():
-        corpus = reload(system, test_set.systems[system].inputs)
-        for definition, metric in metrics.items():
-            statistics = row_statistics(run, corpus, metric)
-            for name, rows in members.items():
-                slices[name].statistics[definition, system] = bootstrap.sum_by(assigned[name], statistics[rows])
-    return slices
-
-
-def _buckets(rows: np.ndarray, ids: pa.Array | None, groups: pa.Array | None) -> np.ndarray:
+def _buckets(rows: np.ndarray, ids: pa.Array, groups: pa.Array | None) -> np.ndarray:
     if groups is not None:
-        return bootstrap.assign_groups(groups.take(rows))
-    return bootstrap.assign(len(rows), None if ids is None else ids.take(rows))
-
-
-def _groups(column: pa.Array, name: str) -> pa.Array:
-    unknown = blank(column)
-    if unknown.any():
-        raise InputError(f"Row {unknown.argmax() + 1} of the references has no {name}. Give every row one.")
-    return column
-
-
-def _slices(column: pa.Array, name: str) -> dict[str | None, np.ndarray]:
-    values = column.unique()
-    # The values are shown, so a column of reports must not pass for one of sites.
-    if len(values) > _MOST_SLICES or pc.max(pc.utf8_length(values)).as_py() > _LONGEST_SLICE_NAME:
-        limits = f"at most {_MOST_SLICES} values of up to {_LONGEST_SLICE_NAME} characters"
-        raise InputError(f"--by takes a column of {limits}, and {name} is not one. Add a coarser column.")
-    return {value: np.flatnonzero(mask_of(pc.equal(column, value))) for value in sorted(values.to_pylist())}
+        return bootstrap.assign_groups(groups.take(arrow_of(rows)))
+    return bootstrap.assign(len(rows), ids.take(arrow_of(rows)))

@@ -12,15 +12,18 @@ _RIVALS_AT_ONCE = 16
 _RESAMPLES_AT_ONCE = 500
 
 
-def p_values(values: np.ndarray, drawn: np.ndarray, baseline: int) -> np.ndarray:
-    """Two-sided, for each system against the baseline, corrected for their number by the largest statistic (max-T)."""
+def p_values(values: np.ndarray, drawn: np.ndarray, baseline: int, margin: float = 0) -> np.ndarray:
+    """Two-sided, for each system against the baseline, corrected for their number by the largest statistic (max-T).
+
+    With a `margin`, what is tested is that the two are no further apart than that.
+    """
     differences = values - values[baseline]
     observed = np.empty(len(values))
     largest = np.zeros(drawn.shape[1])
     for system, difference in enumerate(differences):
         centred = drawn[system] - drawn[baseline] - difference
         spread = max(np.sqrt(np.mean(centred**2)), _LEAST_SPREAD)
-        observed[system] = abs(difference) / spread
+        observed[system] = (abs(difference) - margin) / spread
         np.fmax(largest, np.abs(centred) / spread, out=largest)
     reached = len(largest) - np.searchsorted(np.sort(largest), observed - _TIE)
     return (reached + 1) / (len(largest) + 1)

@@ -111,6 +111,13 @@ class SystemEntry:
     def path(self) -> str | None:
         return path_of(self.inputs)
 
+    @property
+    def input_paths(self) -> list[str]:
+        """Of all the files that it was scored with."""
+        records = [self.inputs.get("predictions"), self.inputs.get("sources"), *self.inputs.get("references", [])]
+        paths = [record["path"] for record in records if record]
+        return [*paths, *filter(None, [self.inputs.get("options", {}).get("metadata")])]
+
 
 def path_of(origin: dict[str, Any]) -> str | None:
     """That of a system's predictions, unless they came from memory."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.reload import reload
 from scorefleet.storage.folder import is_gone
 from scorefleet.storage.manifest import Manifest, MetricEntry, SystemEntry, TestSet
 from scorefleet.storage.run_dir import RunDir
@@ -25,8 +26,11 @@ def deleted(test_set: TestSet) -> list[str]:
     return gone if len(gone) < len(test_set.systems) else []
 
 
-def without_deleted(test_set: TestSet) -> TestSet:
+def without_deleted(test_set: TestSet, needs_texts: bool = True) -> TestSet:
+    """For statistics alone, only those go whose keys would have to be worked out from the texts."""
     gone = deleted(test_set)
+    if not needs_texts:
+        gone = [name for name in gone if not all(metric.shards for metric in test_set.systems[name].metrics)]
     if gone:
         log.warning("Left out, since their files are gone: %s.", ", ".join(gone))
     return replace(test_set, systems={name: entry for name, entry in test_set.systems.items() if name not in gone})
@@ -59,6 +63,15 @@ def shard_keys(corpus: Corpus, metric: MetricEntry) -> list[str]:
     # Whether a model reads sources is known only once it is resolved, and the signature has the answer.
     reads_sources = metric.signature.rpartition("|")[2].startswith("sources=")
     return [keys.of(metric.key, reads_sources, system, shard) for shard in shards_of(range(len(corpus)), kind.needs)]
+
+
+def stored_statistics(run: RunDir, system: str, entry: SystemEntry, metric: MetricEntry) -> np.ndarray:
+    """Each row's. The texts are read only where the store has no list of the keys, as in format 1."""
+    keys = run.store.get_keys(metric.shards) if metric.shards else None
+    parts = [run.store.get(key) for key in keys or []]
+    if parts and all(part is not None for part in parts):
+        return np.concatenate(parts)  # type: ignore[arg-type]
+    return row_statistics(run, reload(system, entry.inputs), metric)
 
 
 def row_statistics(run: RunDir, corpus: Corpus, metric: MetricEntry) -> np.ndarray:

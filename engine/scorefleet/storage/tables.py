@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from scorefleet.columns import matrix_column, matrix_of
+from scorefleet.columns import TEXT, matrix_column, matrix_of
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest
 from scorefleet.stats.result import Result
@@ -74,6 +74,13 @@ class Tables:
 
     def rows(self, entry: SystemEntry, metric: MetricEntry) -> pa.Table:
         return self._read("rows", entry, metric, [column.label for column in metric.columns])
+
+    def row_columns(self, entry: SystemEntry, metric: MetricEntry, labels: list[str]) -> pa.Table:
+        """Only these, which may include `id`."""
+        return self._read("rows", entry, metric, labels)
+
+    def ids(self, entry: SystemEntry) -> pa.Array:
+        return self.row_columns(entry, entry.metrics[0], ["id"])["id"].cast(TEXT).combine_chunks()
 
     def bucket_sums(self, entry: SystemEntry, metrics: list[MetricEntry]) -> tuple[np.ndarray, list[np.ndarray]]:
         """The rows in each bucket, and for each metric the sums of their statistics."""

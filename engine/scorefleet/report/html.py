@@ -1,0 +1,17 @@
+"""Fills in the pages' templates. All that goes into one is escaped."""
+
+from typing import Any
+
+import jinja2
+
+from scorefleet.report import formats
+
+
+def fill(template: str, **values: Any) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    return pages.get_template(template).render(formats=formats, **values)
