@@ -23,12 +23,10 @@ import scorefleet
 from benchmarks.measure import Record, first_sight, timed
 from fixtures.more_stand_ins import MoreStandIns
 from fixtures.reports import DATA, reports
-from scorefleet.columns import TEXT, TEXT_LISTS
-from scorefleet.metrics.batch import Batch
+from scorefleet.columns import TEXT
 from scorefleet.metrics.clinical.radbert_ct import official_radbert_ct
-from scorefleet.metrics.clinical.ratescore import MEDSPACY, RULES
+from scorefleet.metrics.clinical.ratescore import MEDSPACY, RULES, first_of_ties
 from scorefleet.metrics.clinical.srr_bert import official_srr_bert
-from scorefleet.metrics.clinical.temporal import Temporal
 from scorefleet.models.package_text import read_text
 from scorefleet.text.sentences import compiled, split_sentences
 from scorefleet.verify.asking import Case, official_columns
@@ -40,6 +38,7 @@ TARGETS = {
     "radbert-ct": ("RadEval", 2, 18000),
 }
 CPU_PAIRS = 256
+REAL_PACKAGE_PAIRS = 32  # The packages gain nothing from repeats, so a few of these rows give their rate.
 WARM_UP_PAIRS = 2
 FP32_PAIRS = 16384
 
@@ -65,18 +64,20 @@ def distinct_sentences(rows):
 
     def distinct(sentence):
         parts = sentence.split()
-        for attempt in range(100):
-            if " ".join(parts).lower() not in seen:
-                break
+        attempts = 0
+        while " ".join(parts).lower() in seen:
             # The first word and the last stay, so that the sentence is split off as before.
             place = rng.randint(1, max(1, len(parts) - 2))
-            replaced = len(parts) > 2 and attempt % 8 < 7
+            attempts += 1
+            replaced = len(parts) > 2 and attempts % 8 > 0
             parts[place : place + replaced] = [rng.choice(words)]
         seen.add(" ".join(parts).lower())
         return " ".join(parts)
 
     def rewritten(text):
-        return " ".join(map(distinct, re.split(r"(?<=[a-zA-Z]\.)\s+(?=\S+ \S)", text)))
+        """Without the numbers of lists, and the odd scraps in which the splitters find sentences of their own."""
+        sentences = [part for part in re.split(r"(?<=\.)\s+", text) if re.fullmatch(r"[A-Z][^.:]* [^.:]*\D\.", part)]
+        return " ".join(map(distinct, sentences or ["No acute disease."]))
 
     return list(map(rewritten, predictions)), list(map(rewritten, references))
 
@@ -103,7 +104,8 @@ def timed_package(options, all_references):
         scorer = RaTEScore(options["model"], options["embedder"], use_gpu=torch.cuda.is_available())
 
         def score(predictions, references, sources):
-            return {"ratescore": scorer.compute_score(predictions, [row[0] for row in references])}
+            with first_of_ties():
+                return {"ratescore": scorer.compute_score(predictions, [row[0] for row in references])}
 
     else:
         score = (official_srr_bert if options["name"] == "srr-bert" else official_radbert_ct)(options, [])
@@ -158,14 +160,14 @@ def _splitter():
 
 
 def _temporal(settings):
-    predictions, references = distinct_sentences(min(settings.rows, 20000))
-    columns = pa.array([[text] for text in references], TEXT_LISTS), [pa.array(predictions, TEXT)]
-
-    def score():
-        return Temporal().statistics(Batch.of(*columns), {})
-
+    references, (predictions,) = reports(settings.rows)  # It works by the word, so repeated sentences spare it nothing.
+    score = partial(_with_summary, scorefleet.score, pa.array(predictions), pa.array(references), "temporal")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
     score()
-    yield Record("temporal, a core", len(predictions) / first_sight(score, 1), at_least=300_000)
+    rate = settings.rows / first_sight(score, 2)
+    os.sched_setaffinity(0, cores)
+    yield Record("temporal, a core", rate, at_least=300_000)
 
 
 def _model(name, make_spec, settings):
@@ -179,12 +181,12 @@ def _model(name, make_spec, settings):
         if not settings.wants(case):
             continue
         spec = make_spec()
-        texts = [side[: None if on_gpu else CPU_PAIRS] for side in make_texts()]
-        # In capitals, so that nothing of them is remembered for the timed texts.
-        warm_up = [[text.upper() for text in side[: 2048 if on_gpu else WARM_UP_PAIRS]] for side in texts]
+        texts = make_texts()
+        # Spelt backwards, so that nothing of them is remembered for the timed texts.
+        warm_up = [[text[::-1] for text in side[: 2048 if on_gpu else WARM_UP_PAIRS]] for side in texts]
         with scorefleet.Scorer(spec, ray="off") as scorer:
-            scorer.score(*([f"{text} zz" for text in side] for side in warm_up))
-            seconds, result = timed(lambda: _with_summary(scorer.score(*texts)))
+            scorer.score(*warm_up)
+            seconds, result = timed(partial(_with_summary, scorer.score, *texts))
         rate = len(texts[0]) / seconds
         has_target = workload == "no sentence repeats"
         if on_gpu and has_target:
@@ -192,16 +194,17 @@ def _model(name, make_spec, settings):
             yield _fp16_gap(name, spec, [side[:FP32_PAIRS] for side in texts])
 
         options = result.jobs[0].metric.official_options() | {"name": name}
-        few = [side[:CPU_PAIRS] for side in texts]
+        few = [side[: CPU_PAIRS if has_target else REAL_PACKAGE_PAIRS] for side in texts]
         official = _ask(package, timed_package, options, [side[:WARM_UP_PAIRS] for side in texts], few)
-        peer_rate = official and CPU_PAIRS / official.pop("seconds")
+        peer_rate = official and len(few[0]) / official.pop("seconds")
         target = ratio if has_target and not on_gpu else None
         yield _beside(Record(case + ", ratio" * on_gpu, rate), package, peer_rate, target)
         if official:
             yield Record(f"{name}, {workload}, rows unlike {package}'s", _rows_unlike(result, official), "rows")
 
 
-def _with_summary(result):
+def _with_summary(score, *arguments):
+    result = score(*arguments)
     assert result.summary
     return result
 

@@ -61,8 +61,23 @@ _TAGGING_SHARE = 0.8
 _SCORE, _HAS_NO_SENTENCE, _HAS_NO_ENTITY = range(3)
 
 
-def official_ratescore(options: dict[str, Any], all_references: list[list[str]]) -> OfficialScorer:
+def first_of_ties() -> Any:
+    """A context in which the package takes the first of two matches with one vector, and not either by chance."""
+    from unittest import mock
+
     import torch
+    from RaTEScore import utils
+
+    best_matches = utils.topk_similarity
+
+    def first_best_matches(ours: Any, theirs: Any, k: int) -> Any:
+        places, cosines = best_matches(ours, theirs, k)
+        return [torch.isclose(theirs, theirs[place], atol=1e-4).all(1).nonzero()[0, 0] for place in places], cosines
+
+    return mock.patch.object(utils, "topk_similarity", first_best_matches)
+
+
+def official_ratescore(options: dict[str, Any], all_references: list[list[str]]) -> OfficialScorer:
     from RaTEScore import RaTEScore, utils
 
     with tempfile.TemporaryDirectory() as folder:
@@ -72,28 +87,15 @@ def official_ratescore(options: dict[str, Any], all_references: list[list[str]])
             matrix = str(Path(folder, "matrix.json"))
         use_gpu = official_has_gpu(options)
         scorer = RaTEScore(options["model"], options["embedder"], use_gpu=use_gpu, affinity_matrix=matrix)
-    best_matches = utils.topk_similarity
 
-    def first_of_equal_matches(ours: Any, theirs: Any, k: int) -> Any:
-        """Which of two entities with one vector the package takes depends on its device and its threads."""
-        places, cosines = best_matches(ours, theirs, k)
-        return [torch.isclose(theirs, theirs[place], atol=1e-4).all(1).nonzero()[0, 0] for place in places], cosines
+    def score_row(prediction: str, references: list[str]) -> float | None:
+        """A row at a time, since the package drops a text with no sentence and shifts all later rows."""
+        if not all(utils.sentence_split([text])[0] for text in (prediction, *references)):
+            return None
+        with first_of_ties():
+            return scorer.compute_score([prediction], references)[0]
 
-    def score(predictions: list[str], references: list[list[str]], sources: Any) -> dict[str, list[Any]]:
-        from unittest import mock
-
-        scores = []
-        with mock.patch.object(utils, "topk_similarity", first_of_equal_matches):
-            for prediction, reference in zip(predictions, references, strict=True):
-                # A row at a time, since a text with no sentence is dropped and shifts all later rows.
-                found = scorer.compute_score([prediction], reference) if has_value(prediction, *reference) else [None]
-                scores += found
-        return {"ratescore": scores}
-
-    def has_value(*texts: str) -> bool:
-        return all(utils.sentence_split([text])[0] for text in texts)
-
-    return score
+    return lambda predictions, references, sources: {"ratescore": list(map(score_row, predictions, references))}
 
 
 @dataclass(frozen=True)
