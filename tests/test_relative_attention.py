@@ -92,6 +92,18 @@ def test_bertscore_runs_deberta_packed(tmp_path, encoded):
     assert sum(encoded) == 3
 
 
+@pytest.mark.official
+@pytest.mark.parametrize("name", ["v2", "v3"])
+def test_bertscore_on_deberta_equals_the_package(name, tmp_path):
+    references, (predictions,) = reports(12)
+    model_of(name, vocab_size=save_deberta_tokenizer(tmp_path, references + predictions)).save_pretrained(tmp_path)
+    result = scorefleet.score(predictions, references, f"bertscore:model={tmp_path},layer=1", device="cpu")
+    metric = result.jobs[0].metric
+    official = metric.official(metric.official_options() | {"device": "cpu"}, [])
+    for column, expected in official(predictions, [[text] for text in references], None).items():
+        np.testing.assert_allclose(result.rows[column], expected, rtol=0, atol=1e-5)
+
+
 @pytest.mark.parametrize("is_bias", [True, False])
 @pytest.mark.parametrize(("heads", "head_width", "reach"), [(2, 16, 5), (1, 64, 128)])
 def test_the_triton_kernel_equals_its_twin(heads, head_width, reach, is_bias, monkeypatch):

@@ -66,7 +66,7 @@ def read_tensors(files: ModelFiles) -> dict[str, torch.Tensor]:
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name in files.names:
         if name.endswith(".bin"):
             tensors |= read_checkpoint(files.folder / name)
@@ -122,8 +122,8 @@ def packed_encoder(
     files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces, depth: int | None = None
 ) -> PackedEncoder:
     config = packable_config(files, depth)
-    width = config.get("hidden_size", config.get("dim"))
-    heads = config.get("num_attention_heads", config.get("n_heads"))
+    width = config.get("hidden_size") or config["dim"]
+    heads = config.get("num_attention_heads") or config["n_heads"]
     if width % heads:
         raise WeightsError(f"the heads in the config of {files.name} do not divide its width")
     words = weights.left.get(f"{prefix}embeddings.word_embeddings.weight")

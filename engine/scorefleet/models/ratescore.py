@@ -108,7 +108,7 @@ class EntityAnnotator(Annotator):
         sentences = _slices(data, starts[is_new], stops[is_new]).dictionary_encode()
         tokens, _ = _sentence_tokens(pieces, sentences.dictionary)
 
-        first_pieces = tokens.offsets[np.from_dlpack(sentences.indices)][np.cumsum(is_new) - 1]
+        first_pieces = tokens.offsets[np.from_dlpack(sentences.indices).astype(np.int64)][np.cumsum(is_new) - 1]
         starts = first_pieces + entities["start"]
         stops = first_pieces + entities["stop"]
         rows = number_runs(tokens.ids, starts, stops)
@@ -198,7 +198,7 @@ class _Tagger:
             weights = Weights(read_tensors(files), device.torch)
             self._encoder = _encoder(device, files, precision, weights)
             self._head = weights.linear("classifier", len(self._tags), self._encoder.width)
-            weights.finish(r"pooler\.|token_type_ids$")
+            weights.finish(r"pooler\.|token_type_ids$|position_embeddings\.")
 
     def tag(self, sentences: pa.Array, device: Device, advance: Advance) -> pa.Table:
         tokens, truncated = _sentence_tokens(self._pieces, sentences)

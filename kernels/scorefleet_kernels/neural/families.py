@@ -14,7 +14,7 @@ from scorefleet_kernels.neural.weights import Weights
 Config = Mapping[str, Any]
 
 _MPNET_BUCKETS = 32
-_ACTIVATIONS = {"gelu": F.gelu, "tanh": torch.tanh}
+_ACTIVATIONS: dict[str, Any] = {"gelu": F.gelu, "tanh": torch.tanh}
 
 
 class Embeddings(NamedTuple):

@@ -36,7 +36,7 @@ _KINDS = ["abnormality", "anatomy", "disease", "non-abnormality", "non-disease"]
 # A matrix is a weight for each entity's kind and its match's kind, and then the penalty for a match of opposites.
 _KEYS = [f"{ours}_{theirs}" for ours in _KINDS for theirs in _KINDS] + ["neg_weight"]
 # fmt: off
-_MATRICES = {
+_MATRICES: dict[str, tuple[float, ...]] = {
     "long": (
         0.4276119164393705, 0.6240929990607657, 0.0034478181112993847, 0.5431049700217344, 0.27005425386213877,
         0.7487824274337533, 0.2856134859160784, 0.4592143222158069, 0.02097055139911715, 0.00013736314126696204,
@@ -216,7 +216,7 @@ def _read_matrix(file: str) -> tuple[float, ...]:
     except (ValueError, AttributeError):
         raise InputError(f"{file} does not hold a JSON object. {fix}") from None
     for key in _KEYS:
-        value = given.get(key)
+        value: Any = given.get(key)
         if type(value) not in (int, float) or not math.isfinite(value):
             raise InputError(f"{file} has no number for {key}. {fix}")
     return tuple(float(given[key]) for key in _KEYS)
