@@ -160,7 +160,7 @@ def _splitter():
 
 
 def _temporal(settings):
-    references, (predictions,) = reports(settings.rows)  # It works by the word, so repeated sentences spare it nothing.
+    references, (predictions,) = reports(settings.rows)  # Repeated sentences spare it nothing.
     score = partial(_with_summary, scorefleet.score, pa.array(predictions), pa.array(references), "temporal")
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})

@@ -3,18 +3,18 @@
 import re
 import sys
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import arrow_of, column_of
+from scorefleet.columns import arrow_of, column_of, texts_of
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.clinical.radeval import radeval_module
-from scorefleet.metrics.tokenizers import words
-from scorefleet_kernels.lexical.texts import Texts
+from scorefleet_kernels.lexical.keywords import DELETED, GAP, LAST, OTHER, Keywords, find_keywords
+from scorefleet_kernels.lexical.texts import Texts, every_character
 from scorefleet_kernels.ragged import bounds_from
 
 KEYWORDS = """bigger change cleared constant decrease decreased decreasing elevated elevation enlarged enlargement
@@ -22,9 +22,6 @@ KEYWORDS = """bigger change cleared constant decrease decreased decreasing eleva
     persistence persistent persisting progression progressive reduced removal resolution resolved resolving smaller
     stability stable stably unaltered unchanged unfolded worse worsen worsened worsening""".split()
 
-_BITS = {keyword: 1 << place for place, keyword in enumerate(KEYWORDS)}
-_DELETED = re.compile(r"[^\w.,:;()-]")
-_LETTERS = re.compile(r"[^\W_]+")
 _EPSILON = 1e-10
 _F1, _WITHOUT_KEYWORDS = range(2)
 
@@ -73,20 +70,28 @@ class Temporal(MeanMetric):
         }
 
 
-@lru_cache(1 << 16)
-def _keywords_in(word: str) -> int:
-    """A bit for each, in what lies between whitespace."""
-    return sum({_BITS.get(part, 0) for part in _LETTERS.findall(_DELETED.sub("", word).lower())})
+@cache
+def _symbols(is_ascii: bool) -> np.ndarray:
+    """What each code point is to RadEval, which deletes most symbols, lowers the case and looks for whole words."""
+    characters = "".join(map(chr, range(128))) if is_ascii else every_character()
+    symbols = np.full(len(characters), DELETED, np.uint8)
+    for pattern, symbol in ((r"\w+", OTHER), (r"[\s.,:;()_-]+", GAP), ("İ", LAST)):  # Lowered, that is i and a dot.
+        for run in re.finditer(pattern, characters):
+            symbols[run.start() : run.end()] = symbol
+    for first in map(ord, "aA"):
+        symbols[first : first + 26] = range(26)
+    return symbols
+
+
+@cache
+def _automaton() -> Keywords:
+    return Keywords.of(KEYWORDS)
 
 
 def _keyword_sets(batch: Batch) -> np.ndarray:
     """For each of the batch's texts, a bit for each keyword that it has."""
-    tokens, vocabulary = batch.shared(words, "whitespace", False)
-    by_word = np.fromiter(map(_keywords_in, vocabulary.words()), np.uint64)
-    places = np.flatnonzero((by_word > 0).take(tokens.ids))
-    sets = np.zeros(len(batch.texts), np.uint64)
-    np.bitwise_or.at(sets, tokens.offsets.searchsorted(places, "right") - 1, by_word[tokens.ids[places]])
-    return sets
+    texts = texts_of(batch.texts)
+    return find_keywords(texts, _symbols(texts.is_ascii()), _automaton())
 
 
 def _members(sets: np.ndarray) -> np.ndarray:
@@ -95,4 +100,6 @@ def _members(sets: np.ndarray) -> np.ndarray:
 
 
 def _sizes(sets: np.ndarray) -> np.ndarray:
-    return _members(sets).sum(1, np.uint8)
+    sizes = np.zeros(len(sets))
+    sizes[sets > 0] = _members(sets[sets > 0]).sum(1, np.uint8)
+    return sizes
