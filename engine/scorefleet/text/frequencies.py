@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import arrow_of, bounds_of, column_of, texts_of
-from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams
+from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams, translated
 from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
 from scorefleet_kernels.lexical.tf_idf import counts_of, document_frequencies
@@ -91,7 +91,7 @@ class _Tally:
         found = numbered(column_of(part.words).filter(arrow_of(passes[0])).to_pylist(), self._words)
         ids = words = self._count(0, part, passes[0], found)
         for order, (grams, numbering) in enumerate(zip(part.longer, self._longer, strict=True), 1):
-            keys = join(ids[grams.shorter], words[grams.last])
+            keys = translated(grams, ids, words)
             taken = passes[order] & (keys >= 0)
             ids = self._count(order, part, taken, numbering.add(keys[taken]))
 
@@ -167,5 +167,5 @@ def frequencies(fitted: Tables, words: Tokens, vocabulary: Vocabulary) -> Iterat
     ids = word_ids = find_words(fitted["derived:word_index"], known, vocabulary)
     yield words, counts_of(fitted["counts_1"], ids)
     for order, grams in enumerate(longer_grams(words, ORDERS), 2):
-        ids = find(fitted[f"slots_{order}"], fitted[f"keys_{order}"], join(ids[grams.shorter], word_ids[grams.last]))
+        ids = find(fitted[f"slots_{order}"], fitted[f"keys_{order}"], translated(grams, ids, word_ids))
         yield grams.tokens, counts_of(fitted[f"counts_{order}"], ids)

@@ -12,6 +12,7 @@ from scorefleet.columns import arrow_of, lowercased, texts_of
 from scorefleet.text import nltk_words, sacrebleu_words
 from scorefleet.text.scripts import LETTERS, UNSPACED, characters_in
 from scorefleet_kernels.lexical import splitters
+from scorefleet_kernels.lexical.texts import lower
 from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary, tokenise
 
 SacrebleuTokenizer = Literal[
@@ -85,6 +86,9 @@ def _without_markup(column: pa.Array) -> pa.Array:
 
 
 def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[Tokens, Vocabulary]:
+    if tokenizer in _NATIVE and tokenizer != "13a":
+        texts = texts_of(column)
+        return tokenise(lower(texts) if lowercase else texts, _NATIVE[tokenizer]())
     if lowercase:
         column = lowercased(column)
     if tokenizer in ("ptb", PTB_JOINED):
@@ -95,4 +99,4 @@ def tokenise_column(column: pa.Array, tokenizer: str, lowercase: bool) -> tuple[
         return nltk_words.tokenise_as_nltk(column)
     if tokenizer not in _NATIVE:
         return sacrebleu_words.tokenise_as_sacrebleu(column, tokenizer)
-    return tokenise(texts_of(_without_markup(column) if tokenizer == "13a" else column), _NATIVE[tokenizer]())
+    return tokenise(texts_of(_without_markup(column)), _NATIVE[tokenizer]())

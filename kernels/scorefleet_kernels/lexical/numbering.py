@@ -97,11 +97,19 @@ class Numbering:
 
 
 class Grams(NamedTuple):
-    """The n-grams of one order as tokens, and for each id, that of its first n - 1 words and that of its last word."""
+    """The n-grams of one order as tokens."""
 
     tokens: Tokens
-    shorter: np.ndarray
-    last: np.ndarray
+    keys: np.ndarray
+    """For each id, that of its first n - 1 words, joined to that of its last word."""
+
+    @property
+    def shorter(self) -> np.ndarray:
+        return halves(self.keys)[0]
+
+    @property
+    def last(self) -> np.ndarray:
+        return halves(self.keys)[1]
 
 
 @kernel
@@ -117,6 +125,19 @@ def _lengthen(
         totals[text + 1] = count
 
 
+@kernel
+def _translate(keys: np.ndarray, shorter_ids: np.ndarray, word_ids: np.ndarray, translated: np.ndarray) -> None:
+    for at in range(len(keys)):
+        translated[at] = np.int64(shorter_ids[u64(keys[at] >> 32)]) << 32 | word_ids[u64(keys[at] & 0xFFFFFFFF)]
+
+
+def translated(grams: Grams, shorter_ids: np.ndarray, word_ids: np.ndarray) -> np.ndarray:
+    """Each n-gram's key in another numbering, from the ids there of the shorter n-grams and of the words."""
+    keys = np.empty(len(grams.keys), np.int64)
+    _translate(grams.keys, shorter_ids, word_ids, keys)
+    return keys
+
+
 def longer_grams(words: Tokens, orders: int) -> Iterator[Grams]:
     """The n-grams of each order from 2 to `orders`."""
     grams, keys = words, np.empty(len(words.ids), np.int64)
@@ -127,4 +148,4 @@ def longer_grams(words: Tokens, orders: int) -> Iterator[Grams]:
         numbering = Numbering(expected)
         _lengthen(grams.ids, grams.offsets, words.ids, words.offsets, keys, offsets)
         grams = Tokens(numbering.add(keys[: offsets[-1]]), offsets, len(numbering))
-        yield Grams(grams, *halves(numbering.keys))
+        yield Grams(grams, numbering.keys)

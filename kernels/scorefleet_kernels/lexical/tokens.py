@@ -112,17 +112,31 @@ def _grown(data: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return tables
 
 
+def _chunks(offsets: np.ndarray) -> tuple[list[int], int]:
+    """The texts at which chunks start and the last ends, and the most tokens that one can have."""
+    texts = len(offsets) - 1
+    most_tokens = offsets.item(-1) + texts
+    if 0 < most_tokens <= _CHUNK_BYTES:
+        return [0, texts], most_tokens
+    room = offsets + np.arange(len(offsets))
+    cuts = sorted({*room.searchsorted(np.arange(0, most_tokens, _CHUNK_BYTES)).tolist(), 0, texts})
+    return cuts, int(np.diff(room[cuts]).max(initial=0))
+
+
 def tokenise(texts: Texts, split: Splitter) -> tuple[Tokens, Vocabulary]:
     """Splits texts and numbers their words."""
     data, offsets = texts
     slots, words = _tables(1 << max(_LEAST_WORD_BITS, len(data).bit_length() - 7))
-    room = offsets + np.arange(len(offsets))
-    cuts = sorted({*room.searchsorted(np.arange(0, room[-1], _CHUNK_BYTES)).tolist(), 0, len(offsets) - 1})
-    starts, ends = np.empty((2, max((room[b] - room[a] for a, b in pairwise(cuts)), default=0) + SPARE), np.int64)
-    ids, totals, known = np.empty(room[-1], np.int32), np.zeros(len(offsets), np.int64), 0
+    cuts, most_in_a_chunk = _chunks(offsets)
+    starts = np.empty(most_in_a_chunk + SPARE, np.int64)
+    ends = np.empty(most_in_a_chunk + SPARE, np.int64)
+    ids = np.empty(len(data) + len(offsets), np.int32)
+    totals = np.zeros(len(offsets), np.int64)
+    known = 0
     for first, last in pairwise(cuts):
         split(data, offsets[first : last + 1], starts, ends, totals[first + 1 : last + 1])
-        totals[first + 1 : last + 1] += totals[first]
+        if first:
+            totals[first + 1 : last + 1] += totals[first]
         while (known := _intern(data, starts, ends, ids[totals[first] : totals[last]], slots, words, known)) < 0:
             known, (slots, words) = len(words), _grown(data, words)
     return Tokens(ids[: totals[-1]], totals, known), Vocabulary(data, words[:known, _START], words[:known, _SIZE])
