@@ -7,6 +7,7 @@ from scorefleet.errors import InputError, ScorefleetError
 
 if TYPE_CHECKING:
     from scorefleet.api import Scorer, score
+    from scorefleet.comparing import compare
     from scorefleet.labelling import label
     from scorefleet.selection import select
     from scorefleet.stats.result import Result
@@ -22,6 +23,7 @@ __all__ = [
     "Result",
     "ScorefleetError",
     "Scorer",
+    "compare",
     "label",
     "reward",
     "score",
@@ -33,6 +35,7 @@ _MODULES = {
     "Result": "stats.result",
     "Scorer": "api",
     "score": "api",
+    "compare": "comparing",
     "label": "labelling",
     "select": "selection",
     "Accumulator": "training.accumulator",

@@ -129,6 +129,8 @@ class Scorer:
         references in the records and in that directory. `explain` is a file for the judges' words.
         """
         reading = self.read_options(**options)
+        if reading.metadata and out is None:
+            raise InputError("--metadata serves `compare` and `report`, which read a run directory. Name one with -o.")
         corpus = load_corpus(predictions, references, sources, reading, references_optional=self.references_optional)
         if out is None:
             name = name_of_test_set(corpus, test_set)

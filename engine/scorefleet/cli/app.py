@@ -11,6 +11,7 @@ import typer
 from scorefleet import __version__
 from scorefleet.cli import output
 from scorefleet.cli.compare import compare
+from scorefleet.cli.diff import diff
 from scorefleet.cli.download import download
 from scorefleet.cli.label import label
 from scorefleet.cli.metrics import metrics
@@ -21,12 +22,13 @@ from scorefleet.cli.run import run
 from scorefleet.cli.score import score
 from scorefleet.cli.select import select
 from scorefleet.cli.sweep import sweep
+from scorefleet.cli.table import table
 from scorefleet.cli.verify import verify
 from scorefleet.errors import InputError, ScorefleetError
 
 # Typer's own tracebacks can show local variables, and those hold patient reports.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (score, label, select, sweep, run, compare, report, verify, prune, download, metrics):
+for command in (score, label, select, sweep, run, compare, table, diff, report, verify, prune, download, metrics):
     app.command()(output.with_results_apart(command))
 app.add_typer(prepare, name="prepare")
 
