@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+import yaml
 
 import scorefleet
 from benchmarks.measure import Record, command
@@ -57,6 +58,7 @@ def run(settings):
             folder = Path(name, "fifty")
             references = _write_checkpoints(folder, settings.rows)
             yield from _default_metrics(folder, references, settings.rows)
+            yield from _idle_job(folder, references)
             yield from _neural_shards(folder, references)
         if settings.wants("2,000"):
             yield from _many_systems(Path(name, "many"))
@@ -79,9 +81,25 @@ def _default_metrics(folder, references, rows):
     size = sum(file.stat().st_size for file in files_in(folder / "run"))
     yield Record("the whole run directory of 50 checkpoints, a pair", size / (CHECKPOINTS * rows), "bytes", at_most=60)
     yield Record("a pass with nothing new", command(*line)[0], "s", at_most=3)
-    for subcommand in ("compare", "report"):
-        seconds, peak, _ = command(subcommand, folder / "run")
-        yield Record(f"{subcommand} on 50 checkpoints", seconds, "s", at_most=5, peak_mb=peak)
+    pair = "step-1000", f"step-{1000 * CHECKPOINTS}"
+    for case, (subcommand, *options) in {
+        "compare": ["compare"],
+        "table, with significance marks,": ["table", "--baseline", pair[0]],
+        "diff": ["diff", *pair],
+        "diff, with its page,": ["diff", *pair, "-o", folder / "diff.html"],
+        "report": ["report"],
+    }.items():
+        seconds, peak, _ = command(subcommand, folder / "run", *options)
+        yield Record(f"{case} on 50 checkpoints", seconds, "s", at_most=5, peak_mb=peak)
+
+
+def _idle_job(folder, references):
+    """Its first run finds the sweep's results in the store, and writes the report."""
+    test_sets = {"references": {"references": references.name, "predictions": "out/*.parquet"}}
+    job = {"out": "run", "test_sets": test_sets, "best": {"test_set": "references", "score": "bleu"}}
+    (folder / "job.yaml").write_text(yaml.safe_dump(job))
+    command("run", folder / "job.yaml")
+    yield Record("a job of 50 checkpoints with nothing new", command("run", folder / "job.yaml")[0], "s", at_most=3)
 
 
 def _neural_shards(folder, references):
