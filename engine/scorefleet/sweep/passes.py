@@ -84,10 +84,6 @@ class Sweep:
     def broken(self) -> list[Broken]:
         return list(filter(self._is_own, self.manifest.broken))
 
-    def checkpoints(self) -> dict[str, Checkpoint]:
-        """Those that the last pass found."""
-        return self._present
-
     def places(self) -> dict[str, tuple[str, str]]:
         """For each checkpoint whose scores are up to date, its test set and its name in the run directory."""
         names = {address_of(checkpoint.location): name for name, checkpoint in self._present.items()}

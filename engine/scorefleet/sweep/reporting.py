@@ -26,7 +26,7 @@ def update_report(job: Job, manifest: Manifest, sweeps: list[Sweep]) -> None:
         return
     run = RunDir(job.out, only=names)
     # A checkpoint that is deleted changes no score, but is no longer ranked.
-    present = [list(sweep.checkpoints()) for sweep in sweeps]
+    present = [list(sweep.places()) for sweep in sweeps]
     shown = json.dumps([__version__, manifest, names, present, job.best, job.report], default=vars)
 
     def stamp() -> bytes:

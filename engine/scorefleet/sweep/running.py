@@ -77,7 +77,7 @@ class Runner:
         if not self.sweeps:
             return problems
         self.manifest = self._run.manifest() if problems else self.sweeps[-1].manifest
-        state: list[object] = [sweep.checkpoints() for sweep in self.sweeps]
+        state: list[object] = [(sweep.places(), sweep.broken()) for sweep in self.sweeps]
         if has_news or state != self._delivered:
             self._delivered = state
             self._failures = self._shown() + self._deliver()
