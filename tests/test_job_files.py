@@ -180,6 +180,28 @@ def test_a_checkpoint_with_references_of_its_own_that_differ_stops_no_other(cli,
     assert "step-2 is broken: The test set val has other references" in outcome.err
 
 
+def test_the_report_has_the_jobs_slices_and_follows_its_files(cli, project):
+    def write_rows(path, column, cells):
+        write(project / path, [json.dumps({"id": f"s{row}", column: cell}) for row, cell in enumerate(cells)])
+
+    write_rows("all/wanted.jsonl", "reference", VAL)
+    write_rows("all/step-1.jsonl", "prediction", ON_VAL[0])
+    write_rows("all/patients.jsonl", "site", ["north", "south"] * 6)
+    (project / "job.yaml").write_text("""\
+out: run
+metrics: [chrf]
+metadata: all/patients.jsonl
+test_sets: {val: {references: all/wanted.jsonl, predictions: all/*}}
+report: {by: site}
+""")
+    assert list(values(cli(*RUN))) == [("val", "step-1")]
+    write_rows("all/patients.jsonl", "site", ["north", "uptown"] * 6)
+    write_rows("all/wanted.jsonl", "reference", VAL[::-1])
+    assert cli(*RUN).code == 0
+    page = (project / "run/report.html").read_text()
+    assert ("uptown" in page, "south" in page, "val-2" in page) == (True, False, False)
+
+
 def test_two_files_never_share_a_name(cli, project):
     job = JOB.replace('"outputs/*/val.txt"', "[outputs/step-100/val.txt, outputs/step-200/val.txt]")
     (project / "job.yaml").write_text(job + "report: false\n")

@@ -112,3 +112,18 @@ def test_a_missing_object_is_bad_input(cli, bucket):
     url, _ = bucket
     outcome = cli("score", url("gone.parquet"), "-r", url("r.parquet"))
     assert (outcome.code, "s3://reports/gone.parquet does not exist" in outcome.err) == (2, True)
+
+
+def test_a_job_whose_files_and_run_are_in_a_bucket(cli, bucket, tmp_path):
+    url, files = bucket
+    for path, texts in zip(("out/1/val.txt", "out/2/val.txt", "published.txt"), SYSTEMS, strict=True):
+        with files.open_output_stream(f"reports/{path}") as file:
+            file.write("\n".join(texts).encode())
+    predictions = {"ours": url("out/*/val.txt"), "published": url("published.txt")}
+    job = {"out": url("run"), "metrics": "chrf", "references": url("r.parquet"), "predictions": predictions}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    records = cli("run", "job.yaml", "--format", "json").records
+    assert [record["system"] for record in records] == ["ours/1", "ours/2", "published"]
+    written = files.get_file_info("reports/run/report.html").mtime_ns
+    assert cli("run", "job.yaml", "--format", "json").records == records
+    assert written == files.get_file_info("reports/run/report.html").mtime_ns is not None

@@ -91,7 +91,7 @@ def test_wandb_gets_a_late_checkpoint_at_its_step_and_nothing_but_scores(cli, tm
     assert (summary["checkpoint"], summary["chrf/chrf"]) == expected()[1]
     runs = [record.run for record in records if record.HasField("run")]
     assert {(run.entity, run.project, run.display_name, run.run_id) for run in runs} == {
-        ("lab", "reports", "step", runs[0].run_id)
+        ("lab", "reports", "checkpoints", runs[0].run_id)
     }
 
     kinds = {record.WhichOneof("record_type") for record in records}
@@ -122,7 +122,7 @@ def test_mlflow_gets_each_score_once_even_if_a_pass_is_cut_short(cli, tmp_path, 
     (run,) = client.search_runs([client.get_experiment_by_name("reports").experiment_id])
     history = client.get_metric_history(run.info.run_id, "chrf/chrf")
     assert sorted((point.step, point.value) for point in history) == sorted(expected())
-    assert (run.info.run_name, run.info.user_id, run.info.status) == ("step", "unknown", "FINISHED")
+    assert (run.info.run_name, run.info.user_id, run.info.status) == ("checkpoints", "unknown", "FINISHED")
     assert (set(run.data.tags), run.data.params) == ({"mlflow.runName", "scorefleet_id"}, {})
 
     tags = ["chrf/chrf+", "chrf/chrf++", "bleu/bleu:tokenize=zh", "../a//b/", "é?", "é!", "x" * 300, "x" * 301]
@@ -182,8 +182,8 @@ def test_a_job_names_its_test_sets_and_a_tracker_that_is_down_holds_up_no_other(
     scores = dict(expected())
     assert trackers["wandb"].sent == trackers["mlflow"].sent
     assert trackers["wandb"].sent == [
-        ("step", 100, {"test/chrf/chrf": scores[100], "val/chrf/chrf": scores[100]}),
-        ("step", 300, {"test/chrf/chrf": scores[300], "val/chrf/chrf": scores[300]}),
+        ("checkpoints", 100, {"test/chrf/chrf": scores[100], "val/chrf/chrf": scores[100]}),
+        ("checkpoints", 300, {"test/chrf/chrf": scores[300], "val/chrf/chrf": scores[300]}),
     ]
 
 

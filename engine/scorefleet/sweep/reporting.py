@@ -43,9 +43,11 @@ def update_report(job: Job, manifest: Manifest, sweeps: list[Sweep]) -> None:
 
 
 def _write(run: RunDir, job: Job) -> None:
-    from scorefleet.report.comparison import Question
-    from scorefleet.report.page import render_page
+    from scorefleet.report.page import write_report
+    from scorefleet.report.question import Question
 
-    page = render_page(run, Question(**job.report or {}), 0)
-    with run.folder.writing(_PAGE) as file:
-        file.write(page.encode())
+    question = Question(**job.report or {})
+    if job.best:
+        chosen_on = job.best.test_set or next(iter(run.scored().test_sets))
+        question = question._replace(labels=(job.best.score,), chosen_on=chosen_on)
+    write_report(run, question)

@@ -33,17 +33,21 @@ class Inputs(NamedTuple):
     follows_references: bool = False
     """Whether the name of the test set passes to new references, in place of their being refused."""
     excluded: tuple[str, ...] = ()
-    """Other test sets' references and sources, which are no checkpoints."""
+    """The `files` of other test sets, which are no checkpoints."""
 
     @property
     def files(self) -> list[str]:
         """Those that all checkpoints share."""
+        return [*self._texts, *filter(None, [self.options.metadata])]
+
+    @property
+    def _texts(self) -> list[str]:
         return [*self.references, *filter(None, [self.source])]
 
     @property
     def identity(self) -> str:
         """Tells this sweep from that of another test set. It outlasts a change to the files or the metrics."""
-        addresses = list(map(address_of, self.files))
+        addresses = list(map(address_of, self._texts))
         return digest(json.dumps([addresses, self.options.split, self.options.section, self.test_set]))
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from scorefleet.errors import ScorefleetError
 from scorefleet.hashing import digest
+from scorefleet.inputs.checkpoint_names import run_names
 from scorefleet.report.formats import printable
 from scorefleet.storage.folder import Folder
 from scorefleet.sweep.trackers.points import Curves, Point
@@ -28,6 +29,8 @@ class TrackedRun:
     """A training run as the tracker has it."""
 
     training_run: str
+    title: str
+    """As people would call it. It is kept, though runs that come later might suggest another."""
     edition: int = 1
     """A point cannot be taken back. So when one changes, the whole curve goes to a new run of the tracker's."""
     id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -41,7 +44,7 @@ class TrackedRun:
 
     @property
     def name(self) -> str:
-        return self.training_run if self.edition == 1 else f"{self.training_run} ({self.edition})"
+        return self.title if self.edition == 1 else f"{self.title} ({self.edition})"
 
     def points(self) -> set[Point]:
         return {Point(row.step, tag, value) for row in self.rows for tag, value in row.values.items()}
@@ -71,10 +74,11 @@ class LedgerTracker(ABC):
 
     def update(self, curves: Curves) -> None:
         runs = self._read()
+        titles = run_names(curves)
         for name, points in curves.items():
-            run = runs.setdefault(name, TrackedRun(name))
+            run = runs.setdefault(name, TrackedRun(name, titles[name]))
             if not run.points().issubset(points):
-                run = runs[name] = TrackedRun(name, run.edition + 1)
+                run = runs[name] = TrackedRun(name, run.title, run.edition + 1)
                 log.info("Logged scores have changed, so %s gets a new run: %s.", self.name, printable(run.name))
             run.add(points)
         behind = [run for run in runs.values() if run.confirmed < len(run.rows)]

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from scorefleet.hashing import digest
@@ -33,9 +34,10 @@ def curves_of(test_sets: Mapping[str, TestSet]) -> Curves:
             run, step = run_and_step(system)
             if step is None:
                 continue
+            run = str(PurePosixPath(run.strip("-_=") or "run"))
             for label, (value, _, _) in metric.scores.items():
                 if value is not None:
-                    values[run.strip("-_=/") or "run"][step, f"{prefix}{metric.name}/{_without_places(label)}"] = value
+                    values[run][step, f"{prefix}{metric.name}/{_without_places(label)}"] = value
     return {run: _with_whole_steps(own) for run, own in values.items()}
 
 

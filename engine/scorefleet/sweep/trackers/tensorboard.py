@@ -6,7 +6,7 @@ the run up to.
 
 import re
 import tempfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from scorefleet.hashing import digest
 from scorefleet.inputs.paths import address_of
@@ -25,7 +25,7 @@ class TensorBoard:
 
     def update(self, curves: Curves) -> None:
         for run, points in curves.items():
-            self._update_run(points, self._folder / safe_path(str(PurePosixPath(run))))
+            self._update_run(points, self._folder / safe_path(run))
 
     def _update_run(self, points: list[Point], folder: Path) -> None:
         files = {file: re.search(rf"{re.escape(self._mark)}-(\d+)-\w+$", file.name) for file in folder.glob("events.*")}
