@@ -25,7 +25,7 @@ from scorefleet.runtime.cores import cores
 
 OFFICIAL_BATCH = 8
 SERVER_SLOTS = 8
-SERVED_PAIRS = 64
+SERVED_PAIRS = 128
 
 
 def run(settings):
@@ -68,7 +68,7 @@ def _embedded(folder, predictions, references):
 
 def _served(folder, predictions, references):
     """The server is saturated by bare requests that are made beforehand, four for each of its slots."""
-    model = stand_in(folder, judges.brief_green(words=200), "small")
+    model = stand_in(folder, judges.brief_green(words=100), "small")
     gguf = judges.write_gguf(model, folder / "green-small.gguf")
     with llama_server(gguf, SERVER_SLOTS, threads=max(1, cores() - 1)) as url:
         with scorefleet.Scorer(Green(model=str(model), url=url)) as scorer:
@@ -76,7 +76,8 @@ def _served(folder, predictions, references):
             seconds, _ = timed(lambda: scorer.score(predictions[:SERVED_PAIRS], references[:SERVED_PAIRS]))
         pairs = zip(references[:SERVED_PAIRS], predictions[:SERVED_PAIRS], strict=True)
         bodies = [json.dumps(judge.request(*pair)) for pair in pairs]
-        pool = urllib3.PoolManager(maxsize=4 * SERVER_SLOTS, headers={"Content-Type": "application/json"})
+        headers = {"Content-Type": "application/json", "Connection": "close"}
+        pool = urllib3.PoolManager(maxsize=4 * SERVER_SLOTS, headers=headers)
 
         def post(body):
             assert pool.request("POST", f"{url}/completions", body=body).status == 200

@@ -86,7 +86,8 @@ class Server:
         self._paused_until = 0.0
         self._pauses = 0
         self._is_checked = False
-        self._headers = {"Content-Type": "application/json"} | _authorization()
+        # A connection that is kept open holds one of llama.cpp's few threads, while other requests wait for it.
+        self._headers = {"Content-Type": "application/json", "Connection": "close"} | _authorization()
         waits = urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout)
         self._pool = urllib3.connection_from_url(address, maxsize=concurrency, timeout=waits, retries=False)
 
