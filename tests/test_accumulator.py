@@ -139,6 +139,8 @@ def test_compute_keeps_the_rows_reset_drops_them_and_a_copy_is_apart():
         ((["a"], ["a"], [0.5]), "whole number"),
         (("secret", "secret"), "list of predictions"),
         ((["a"], ["a", "b"], [7]), "row"),
+        ((["\ud83d"], ["a"], [7]), "not valid Unicode"),
+        ((["a" * 100_001], ["a"], [7]), "100,001 characters"),
     ],
 )
 def test_a_bad_batch_is_refused_at_once_and_changes_nothing(arguments, message):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Self
@@ -13,7 +14,8 @@ from scorefleet.api import Metrics
 from scorefleet.columns import bounds_of, column_of
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.hashing import digest
-from scorefleet.inputs.arrays import hashes_of
+from scorefleet.inputs.arrays import hashes_of, lists_of
+from scorefleet.inputs.cells import MAX_CHARACTERS
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.describe import measure, summarise
 from scorefleet.inputs.load import load_corpus
@@ -108,13 +110,7 @@ class Accumulator:
             raise InputError("update takes a list of predictions and a list of references, even for a single row.")
         if _is_empty(predictions) and (references is None or _is_empty(references)):
             return  # A rank may be dealt no rows.
-        corpus = load_corpus(
-            predictions, references, sources, self._reading, references_optional=self._scorer.references_optional
-        )
-        if len(corpus.systems) > 1:
-            raise InputError("An accumulator takes one system's predictions. Make one for each system.")
-        if SYSTEM not in corpus.systems:
-            corpus = replace(corpus, systems={SYSTEM: next(iter(corpus.systems.values()))})
+        corpus = self._read(predictions, references, sources)
         ids = corpus.ids if ids is None else ids
         layout = (ids is not None, corpus.has_references, corpus.sources is not None)
         self._state.check_layout(layout)
@@ -164,6 +160,22 @@ class Accumulator:
     def __getstate__(self) -> dict[str, Any]:
         self._score_waiting()  # So that no text goes into a checkpoint, unless a fit needs it.
         return vars(self)
+
+    def _read(self, predictions: Any, references: Any, sources: Any) -> Corpus:
+        # Two lists of strings leave nothing to decide, and planning their reading would be a third of the time.
+        is_plain = sources is None and not self._reading.drop_unreferenced
+        if is_plain and _are_strings(predictions) and _are_strings(references) and len(predictions) == len(references):
+            with suppress(UnicodeError):  # The usual way names the row.
+                ours, theirs = (column_of(Texts.of_strings(side)) for side in (predictions, references))
+                return Corpus(lists_of(theirs), {SYSTEM: ours})
+        corpus = load_corpus(
+            predictions, references, sources, self._reading, references_optional=self._scorer.references_optional
+        )
+        if len(corpus.systems) > 1:
+            raise InputError("An accumulator takes one system's predictions. Make one for each system.")
+        if SYSTEM not in corpus.systems:
+            corpus = replace(corpus, systems={SYSTEM: next(iter(corpus.systems.values()))})
+        return corpus
 
     def _new_rows(self, corpus: Corpus, ids: list[Id]) -> Corpus:
         """Notes the ids, and leaves out the rows that have come before."""
@@ -242,6 +254,10 @@ class Accumulator:
         counts = summarise(rows.measures, rows.has_references) | markup
         # Ids that are positions are still shown as they were given, from 0.
         return Result(jobs, tally, {SYSTEM: counts}, np.arange(rows.size) if has_ids else None)
+
+
+def _are_strings(given: Any) -> bool:
+    return isinstance(given, list | tuple) and set(map(type, given)) == {str} and max(map(len, given)) <= MAX_CHARACTERS
 
 
 def _is_empty(given: Any) -> bool:
