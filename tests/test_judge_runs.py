@@ -156,6 +156,6 @@ def test_sweep_and_the_reports_take_a_row_with_no_score(serve, arguments, cli, t
     swept = cli("sweep", "step-*.jsonl", *arguments(mock)[2:8])
     assert swept.code == 0, swept.err
     assert len(mock.bodies) == 200
-    for line in (["compare", "run"], ["report", "run"]):
+    for line in (["compare", "run"], ["table", "run"], ["diff", "run", "step-1", "step-2"], ["report", "run"]):
         outcome = cli(*line)
         assert (outcome.code, "nan" in outcome.out) == (0, False), outcome.err + outcome.out
