@@ -92,6 +92,14 @@ def test_only_the_page_has_words(cli, scored, stand_ins, tmp_path, encoded):
     assert len(marked & {words for words, _ in missed}) > 0.8 * len(marked)
 
 
+def test_radcliq_is_explained_by_its_base_and_its_own_radgraph(cli, scored, stand_ins, tmp_path):
+    scored(stand_ins.radcliq())
+    asked = "diff run a b --score radcliq-v1-inverse --top 1 --format json -o page.html"
+    worse, better = cli(*asked.split()).records
+    assert (worse["score"], worse["difference"] > 0 > better["difference"]) == ("radcliq-v1", True)
+    assert "Most often missed" in (tmp_path / "page.html").read_text()
+
+
 def test_the_page_does_without_a_model_that_is_gone(cli, scored, stand_ins, tmp_path):
     model = re.search("model=([^,]+)", stand_ins.radgraph())[1]
     link = tmp_path / model.rpartition("/")[2]

@@ -1,6 +1,8 @@
 """What the report ranks by, and how it names and folds many checkpoints."""
 
+import base64
 import re
+from xml.etree import ElementTree
 
 import pytest
 
@@ -40,6 +42,14 @@ def test_bleu_4_ranks_unless_a_score_is_named(cli, tmp_path):
         cli("report", "run", *options)
         assert verdict in (tmp_path / "run/report.html").read_text()
     assert cli("diff", "run", "shuffled", "fluent").out.startswith("BLEU-4")
+
+
+def test_charts_are_sound_where_all_is_equal(tmp_path):
+    for run, names in (("curves", ["epoch=0.25", "epoch=0.5", "a\0<b>"]), ("dots", ["a\0<b>&"])):
+        scorefleet.score(dict.fromkeys(names, REFERENCES), REFERENCES, "chrf", out=tmp_path / run)
+        (picture,) = re.findall(r'base64,([^"]+)"', render_page(RunDir(tmp_path / run), Question(), 0))
+        svg = base64.b64decode(picture).decode()
+        assert ("100" in "".join(ElementTree.fromstring(svg).itertext()), "nan" in svg) == (True, False)
 
 
 def test_many_checkpoints_fold_away_and_the_chosen_one_is_marked(tmp_path):

@@ -1,61 +1,35 @@
-"""The report's charts, as SVG."""
+"""The report's charts, as SVG. A plotting library would take as long as all the rest of the report."""
 
 import base64
-import io
-import warnings
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from scorefleet.inputs.checkpoint_names import run_and_step, run_names
 from scorefleet.report.formats import printable
+from scorefleet.report.html import fill
 from scorefleet.stats.result import Record
 
 GREY = "#c4c9cf"
 _COLOURS = ("#1f6fb5", "#e07b00", "#2a9147", "#c8372d", "#8a5cc2", "#8c564b", "#d65fb0", "#12a5b5")
-_WIDTH = 3.9
 _MOST_MARKERS = 30
 _MOST_BANDS = 4
-_STYLE: Any = {
-    "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "scorefleet",
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#888888",
-    "grid.color": "#e8e8e8",
-    "axes.axisbelow": True,
-}
+_MOST_TICKS = 6
+_LONGEST_NAME = 21
+_SUFFIXES = {1: "", 1000: "k", 1_000_000: "M"}
 
-
-@contextmanager
-def drawing() -> Iterator[None]:
-    # The browser draws the text, so it does not matter that matplotlib's font lacks a glyph.
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
-        yield
-
-
-def _address(figure: Figure) -> str:
-    """As an image, in which a browser runs nothing."""
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-
-
-def _short(name: str) -> str:
-    return printable(name if len(name) <= 22 else f"{name[:10]}…{name[-11:]}")
-
-
-def _column(records: Iterable[Record], field: str) -> np.ndarray:
-    """None becomes NaN, which is not drawn."""
-    return np.array([record[field] for record in records], np.float64)
+# In pixels.
+_WIDTH = 320
+_RIGHT = 300
+_TOP = 6
+_CURVES_BOTTOM = 172
+_DOT_ROW = 20
+_CHARACTER = 6.5
+_LEAST_TICK_GAP = 42
+"""Across the page, where labels lie end to end."""
 
 
 class Line(NamedTuple):
@@ -88,45 +62,99 @@ def lines_of(ranked: list[str]) -> list[Line]:
     ]
 
 
+class _Axis:
+    """From values to pixels."""
+
+    def __init__(self, values: Iterable[float], start: float, end: float, least_step: float = 0) -> None:
+        finite = [value for value in values if math.isfinite(value)] or [0.0]
+        spread = max(finite) - min(finite)
+        margin = 0.05 * (spread if spread > 1e-9 else max(abs(finite[0]), 1))
+        self._low = min(finite) - margin
+        self._high = max(finite) + margin
+        self.start = start
+        self.end = end
+        ticks = min(_MOST_TICKS, abs(end - start) / _LEAST_TICK_GAP) if start < end else _MOST_TICKS
+        least = max((self._high - self._low) / ticks, least_step)
+        power = 10.0 ** math.floor(math.log10(least))
+        self._step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+
+    def __call__(self, values: Any) -> Any:
+        return np.round(self.start + (values - self._low) / (self._high - self._low) * (self.end - self.start), 1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """Each one's pixel and label, at round numbers."""
+        size = max(size for size in _SUFFIXES if size <= max(self._step, 1))
+        digits = max(0, -math.floor(math.log10(self._step / size) + 1e-9))
+        multiples = range(math.ceil(self._low / self._step), math.floor(self._high / self._step) + 1)
+        values = [multiple * self._step for multiple in multiples]
+        return [(self(value), f"{value / size:.{digits}f}{_SUFFIXES[size] if value else ''}") for value in values]
+
+
 def curves(records: dict[str, Record], lines: list[Line]) -> str:
     """One score against the step, with a star on the best."""
-    figure = Figure((_WIDTH, 2.5))
-    figure.subplots_adjust(left=0.15, right=0.96, bottom=0.17, top=0.97)
-    axes = figure.subplots()
-    runs = sum(not line.is_level for line in lines)
+    runs = [line for line in lines if not line.is_level]
+    has_bands = len(runs) <= _MOST_BANDS
+    fields = ("value", "low", "high") if has_bands else ("value",)
+    y = _Axis(np.concatenate([_column(records.values(), field) for field in fields]), _CURVES_BOTTOM, _TOP)
+    left = 10 + _CHARACTER * max((len(label) for _, label in y.ticks()), default=0)
+    steps = [step for line in runs for step in line.steps.values() if step is not None]
+    x = _Axis(steps, left, _RIGHT, least_step=1 if all(step.is_integer() for step in steps) else 0)
+    drawn = []
+    levels = []
+    stars = []
     for line in sorted(lines, key=lambda line: line.colour != GREY):
-        systems = sorted(line.steps.keys() & records.keys(), key=lambda system: (line.steps[system] or 0, system))
-        found = [records[system] for system in systems]
-        values = _column(found, "value")
+        systems = [system for system in line.steps if system in records and records[system]["value"] is not None]
+        found = [records[system] for system in sorted(systems, key=lambda system: line.steps[system] or 0)]
+        heights = y(_column(found, "value"))
         if line.is_level:
-            for value in values[~np.isnan(values)]:
-                axes.axhline(value, color=line.colour, linestyle="--", linewidth=1)
+            levels += [(height, line.colour) for height in heights]
             continue
-        steps = np.array([line.steps[system] for system in systems])
-        is_sparse = len(steps) <= _MOST_MARKERS
-        style: dict[str, Any] = {"marker": "o", "markersize": 3} if is_sparse else {"linewidth": 1}
-        axes.plot(steps, values, color=line.colour, **style)
-        if runs <= _MOST_BANDS:
-            axes.fill_between(steps, _column(found, "low"), _column(found, "high"), fc=line.colour, alpha=0.15)
-        best = np.flatnonzero(_column(found, "rank") == 1)[:1]
-        axes.plot(steps[best], values[best], "*", color="#222222", markersize=10, zorder=3)
-    axes.xaxis.set(major_locator=MaxNLocator(5, integer=True), major_formatter=EngFormatter(sep=""))
-    axes.yaxis.set_major_locator(MaxNLocator(5))
-    axes.ticklabel_format(axis="y", useOffset=False)
-    axes.set_xlabel("step")
-    axes.grid()
-    return _address(figure)
+        places = x(np.array([line.steps[record["system"]] for record in found], np.float64))
+        points = _points(places, heights)
+        band = _points(places, y(_column(found, "low"))) + _points(places, y(_column(found, "high")))[::-1]
+        markers = points if len(points) <= _MOST_MARKERS else []
+        drawn.append({"colour": line.colour, "points": points, "markers": markers, "band": band if has_bands else []})
+        is_best = _column(found, "rank") == 1
+        stars += _points(places[is_best], heights[is_best])
+    return _image("curves.svg", _CURVES_BOTTOM + 32, x=x, y=y, runs=drawn, levels=levels, stars=stars[:1])
 
 
 def dots(records: list[Record]) -> str:
-    figure = Figure((_WIDTH, 0.5 + 0.25 * len(records)), layout="constrained")
-    axes = figure.subplots()
-    places = range(len(records))
-    axes.hlines(places, _column(records, "low"), _column(records, "high"), _COLOURS[0], linewidth=6, alpha=0.25)
-    axes.plot(_column(records, "value"), places, "o", color=_COLOURS[0])
-    axes.set_yticks(places, [_short(record["system"]) for record in records])
-    axes.set_ylim(len(records) - 0.5, -0.5)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.ticklabel_format(axis="x", useOffset=False)
-    axes.grid(axis="x")
-    return _address(figure)
+    """A row for each system, with its interval."""
+    names = [_short(record["system"]) for record in records]
+    values, lows, highs = (_column(records, field) for field in ("value", "low", "high"))
+    x = _Axis([*values, *lows, *highs], 10 + _CHARACTER * max(map(len, names), default=0), _RIGHT)
+    heights = _TOP + _DOT_ROW * (np.arange(len(records)) + 0.5)
+    has_interval = np.isfinite(lows + highs)
+    bottom = _TOP + _DOT_ROW * len(records)
+    return _image(
+        "dots.svg",
+        bottom + 20,
+        x=x,
+        y=_Axis([], bottom, _TOP),
+        names=zip(heights, names, strict=True),
+        intervals=zip(heights[has_interval], x(lows[has_interval]), x(highs[has_interval]), strict=True),
+        points=_points(x(values), heights),
+        colour=_COLOURS[0],
+    )
+
+
+def _image(template: str, height: float, **values: Any) -> str:
+    """The address of an image, in which a browser runs nothing."""
+    svg = fill(template, width=_WIDTH, height=height, **values)
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+
+
+def _points(across: np.ndarray, down: np.ndarray) -> list[tuple[float, float]]:
+    """Less those that have no value."""
+    return [(x, y) for x, y in zip(across.tolist(), down.tolist(), strict=True) if math.isfinite(x + y)]
+
+
+def _short(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return printable(name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[-half:]}")
+
+
+def _column(records: Iterable[Record], field: str) -> np.ndarray:
+    """None becomes NaN, which is not drawn."""
+    return np.array([record[field] for record in records], np.float64)

@@ -6,12 +6,13 @@ import jinja2
 
 from scorefleet.report import formats
 
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+)
+
 
 def fill(template: str, **values: Any) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    return pages.get_template(template).render(formats=formats, **values)
+    return _TEMPLATES.get_template(template).render(formats=formats, **values)

@@ -50,20 +50,19 @@ def _render(run: RunDir, manifest: Manifest, question: Question, worst: int) -> 
     chosen = choosing.best if choosing else None
     for section in sections.values():
         section.chosen = chosen
-    with charts.drawing():
-        return fill(
-            "report.html",
-            name=str(run.folder).rstrip("/").rpartition("/")[2],
-            sections=sections,
-            overview=_overview(list(sections.values())),
-            worst={name: _worst_rows(run, section, worst) for name, section in sections.items()} if worst else {},
-            left_out=[name for name in manifest.chosen(question.test_set) if name not in sections],
-            has_several=len(manifest.test_sets) > 1,
-            broken=_broken(manifest),
-            question=question,
-            chosen=chosen,
-            grey=charts.GREY,
-        )
+    return fill(
+        "report.html",
+        name=str(run.folder).rstrip("/").rpartition("/")[2],
+        sections=sections,
+        overview=_overview(list(sections.values())),
+        worst={name: _worst_rows(run, section, worst) for name, section in sections.items()} if worst else {},
+        left_out=[name for name in manifest.chosen(question.test_set) if name not in sections],
+        has_several=len(manifest.test_sets) > 1,
+        broken=_broken(manifest),
+        question=question,
+        chosen=chosen,
+        grey=charts.GREY,
+    )
 
 
 @dataclass

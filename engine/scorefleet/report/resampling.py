@@ -1,6 +1,6 @@
 """Many systems' scores on the same resamples of their buckets."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
 import numpy as np
@@ -15,22 +15,34 @@ _STATISTICS_AT_ONCE = 512
 class _Block:
     """Some systems' sums, statistic by statistic, so that the formulas read whole columns.
 
-    Counts are resampled in single precision, which is twice as quick, where that is exact: less their means, no part
-    of a sum can then pass 2**24, by the Cauchy-Schwarz inequality. `longest` is the largest norm of any weights.
+    What systems share, such as the references' lengths, is resampled once. Counts are resampled in single precision,
+    which is twice as quick, where that is exact: less their means, no part of a sum can then pass 2**24, by the
+    Cauchy-Schwarz inequality. `longest` is the largest norm of any weights.
     """
 
     def __init__(self, sums: list[np.ndarray], longest: float) -> None:
-        self._values = np.array(sums).transpose(2, 0, 1).reshape(-1, len(sums[0]))
-        self._offsets = np.zeros((len(self._values), 1))
-        means = self._values.mean(axis=1, keepdims=True).round()
-        centred = self._values - means
-        if (self._values == self._values.round()).all() and np.linalg.norm(centred, axis=1).max() * longest < 2**24:
-            self._values = centred.astype(np.float32)
-            self._offsets = means * centred.shape[1]  # A resample draws as many buckets as there are.
-        self.dtype = self._values.dtype
+        lines = np.array(sums).transpose(2, 0, 1).reshape(-1, len(sums[0]))
+        first_place: dict[bytes, int] = {}
+        firsts = [first_place.setdefault(line.tobytes(), place) for place, line in enumerate(lines)]
+        distinct, numbers = np.unique(firsts, return_inverse=True)
+        values = lines[distinct]
+        means = values.mean(axis=1, keepdims=True).round()
+        centred = values - means
+        is_count = (values == values.round()).all(axis=1) & (np.linalg.norm(centred, axis=1) * longest < 2**24)
+        self._counts = centred[is_count].astype(np.float32)
+        self._offsets = means[is_count] * values.shape[1]  # A resample draws as many buckets as there are.
+        self._others = values[~is_count]
+        # Each line's place among the counts and then the others.
+        self._places = np.argsort(~is_count, kind="stable").argsort()[numbers]
 
-    def sums(self, weights: np.ndarray) -> np.ndarray:
-        return self._values @ weights + self._offsets
+    def sums(self, weights_as: Callable[[type], np.ndarray]) -> np.ndarray:
+        counts = len(self._counts)
+        single = weights_as(np.float32)
+        sums = np.empty((counts + len(self._others), single.shape[1]))
+        np.add(self._counts @ single, self._offsets, out=sums[:counts])
+        if len(self._others):
+            np.matmul(self._others, weights_as(np.float64), out=sums[counts:])
+        return sums[self._places]
 
 
 class Resampler:
@@ -66,7 +78,7 @@ class Resampler:
         for counts, rows in zip(self._rounds, self._rows, strict=True):
             weights_as = cache(counts.T.astype)
             for start, block in zip(starts, blocks, strict=True):
-                lines = block.sums(weights_as(block.dtype)).reshape(width, -1).T
+                lines = block.sums(weights_as).reshape(width, -1).T
                 line_rows = np.tile(rows, len(lines) // len(rows))
                 scores = metric.scores(lines, line_rows) if metric else dict.fromkeys(names, lines[:, 0] / line_rows)
                 for name in names:
