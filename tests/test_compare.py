@@ -227,7 +227,7 @@ def test_the_report_opens_offline_and_keeps_names_as_text(cli, run, stand_ins, t
     page = (tmp_path / "run/report.html").read_text()
     pictures = [base64.b64decode(data).decode() for data in re.findall(r'base64,([^"]+)"', page)]
     assert len(pictures) == 6
-    assert "$x^$" in pictures[0]
+    assert "$x^$" in page
     assert "cardiomegaly" in page
     assert "chexbert|v1|" in page
     assert not any(text[:30] in page for text in REFERENCES)

@@ -97,6 +97,9 @@ def _records(run: RunDir, test_set: TestSet, question: Question, seeds: Seeds | 
         raise NotComparable(f"There is no row {baseline!r}. Give --baseline one of {some_names(all_arms)}.")
     test_set = only_systems(test_set, question.systems, *all_arms.get(baseline or "", []))
     arms = _arms(test_set.systems, seeds)
+    for arm, members in arms.items():
+        if arm in members and len(members) > 1:
+            raise InputError(f"{arm} is both a system and an arm of seeds. Choose with --system, or rename one.")
     if baseline is None:
         first = test_set.default_baseline()
     else:
@@ -120,9 +123,6 @@ def _arms(systems: Iterable[str], seeds: Seeds | None) -> Arms:
     for system in systems:
         arm = seeds.arm_of(system) if seeds else None
         arms.setdefault(arm or system, []).append(system)
-    for arm, members in arms.items():
-        if arm in members and len(members) > 1:
-            raise InputError(f"{arm} is both a system and an arm of seeds. Choose with --system, or rename one.")
     return arms
 
 
