@@ -2,6 +2,11 @@ PYTHON ?= python3
 # The release of torch that the tests have been run on. The package itself takes 2.6 or later.
 TORCH ?= torch==2.13.0
 
+COMMA = ,
+OFFICIAL = .venv-official/ready .venv-ratescore/ready .venv-radeval/ready
+WITH_PACKAGES = SCOREFLEET_RATESCORE_PYTHON=$(CURDIR)/.venv-ratescore/bin/python \
+	SCOREFLEET_RADEVAL_PYTHON=$(CURDIR)/.venv-radeval/bin/python
+
 .PHONY: demo test test-official lint benchmark torch-requirement
 
 demo: .venv/ready
@@ -11,27 +16,54 @@ demo: .venv/ready
 test: .venv/ready
 	.venv/bin/pytest
 
-test-official: .venv-official/ready
+test-official: $(OFFICIAL)
 	.venv-official/bin/pytest -m official
 	.venv-official/bin/pytest tests/test_lexical_parity.py tests/test_inputs*.py tests/test_run_format.py
+	$(WITH_PACKAGES) .venv/bin/pytest tests/test_ratescore.py tests/test_classifiers.py tests/test_sentences.py
 
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-benchmark: .venv-official/ready
+benchmark: $(OFFICIAL)
 	.venv-official/bin/python -m pip install --quiet --editable '.[official,peers]'
-	.venv-official/bin/python -m benchmarks $(ARGS)
+	$(WITH_PACKAGES) .venv-official/bin/python -m benchmarks $(ARGS)
 
 torch-requirement:
 	@echo '$(TORCH)'
 
-.venv/ready: EXTRAS = test,lint
-.venv-official/ready: EXTRAS = official,parity
-%/ready: pyproject.toml
-	$(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --upgrade pip
-	$*/bin/python -m pip install --quiet '$(TORCH)'
-	$*/bin/python -m pip install --quiet --editable '.[$(EXTRAS)]'
+# The arguments are a folder and the project's extras.
+define install
+	$(PYTHON) -m venv $1
+	$1/bin/python -m pip install --quiet --upgrade pip
+	$1/bin/python -m pip install --quiet '$(TORCH)'
+	$1/bin/python -m pip install --quiet --editable '.[$2]'
+endef
+
+# An environment that also sees the packages of another, so that torch is not installed again.
+define layer
+	$(PYTHON) -m venv --without-pip $1
+	$2/bin/python -c 'import site; print(site.getsitepackages()[0])' > "$$(echo $1/lib/python3*/site-packages)/shared.pth"
+endef
+
+.venv/ready: pyproject.toml
+	$(call install,.venv,test$(COMMA)lint)
+	touch $@
+
+# The judges' packages pin versions of Python and torch that they do not need.
+.venv-official/ready: pyproject.toml
+	$(call install,.venv-official,official$(COMMA)parity$(COMMA)official-judges)
+	.venv-official/bin/python -m pip install --quiet --no-deps --ignore-requires-python green-score==0.0.12 crimson-score==0.2.2
+	touch $@
+
+.venv-ratescore/ready: .venv-official/ready
+	$(call layer,.venv-ratescore,.venv-official)
+	.venv-ratescore/bin/python -m pip install --quiet --no-compile RaTEScore==0.6.0 medspacy==1.3.1 PyRuSH==1.0.13 'numpy<2'
+	touch $@
+
+.venv-radeval/ready: .venv/ready
+	$(call layer,.venv-radeval,.venv)
+	.venv-radeval/bin/python -m pip install --quiet --no-compile --no-deps radeval==2.2.1
+	.venv-radeval/bin/python -m pip install --quiet --no-compile scikit-learn
 	touch $@
