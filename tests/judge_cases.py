@@ -9,7 +9,7 @@ from fixtures import judges
 from fixtures.judge_servers import MockServer
 from fixtures.reports import reports
 from scorefleet.metrics.judges import green
-from scorefleet.models import server
+from scorefleet.models.llm import server
 
 REFERENCES, (PREDICTIONS,) = reports(200)
 

@@ -14,12 +14,12 @@ from judge_cases import PREDICTIONS, REFERENCES
 from scorefleet.errors import InputError
 from scorefleet.metrics.base import Context
 from scorefleet.metrics.spec import parse_metric
-from scorefleet.models import generation
-from scorefleet.models.answers import Ending
-from scorefleet.models.decoder import Decoder
 from scorefleet.models.device import Device
 from scorefleet.models.files import find
-from scorefleet.models.vocabulary import vocabulary_of
+from scorefleet.models.llm import generation
+from scorefleet.models.llm.answers import Ending
+from scorefleet.models.llm.decoder import Decoder
+from scorefleet.models.llm.vocabulary import vocabulary_of
 
 pytest_plugins = ["judge_cases"]
 

@@ -15,9 +15,9 @@ from judge_cases import PREDICTIONS, REFERENCES, green_verdict, write_rows
 from scorefleet.metrics.base import Context
 from scorefleet.metrics.judges import crimson, green
 from scorefleet.metrics.judges.base import HAS_SCORE, UNPARSED
-from scorefleet.models import generation
-from scorefleet.models.answers import Answer, Ending
-from scorefleet.models.vocabulary import vocabulary_of
+from scorefleet.models.llm import generation
+from scorefleet.models.llm.answers import Answer, Ending
+from scorefleet.models.llm.vocabulary import vocabulary_of
 
 pytest_plugins = ["judge_cases"]
 

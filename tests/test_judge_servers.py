@@ -12,7 +12,7 @@ import scorefleet
 from fixtures.judge_servers import Reply
 from judge_cases import PREDICTIONS, REFERENCES, verdict_for
 from scorefleet.errors import InputError, ScorefleetError
-from scorefleet.models.server import MOST_TRIES
+from scorefleet.models.llm.server import MOST_TRIES
 
 pytest_plugins = ["judge_cases"]
 

@@ -13,7 +13,8 @@ import pytest
 
 import scorefleet
 from fixtures.reports import reports
-from scorefleet import InputError, labelling
+from scorefleet import InputError
+from scorefleet.api import labelling
 from scorefleet.metrics.base import MeanMetric, Needs
 from scorefleet.runtime import planning
 

@@ -9,8 +9,8 @@ import scorefleet
 
 ROOT = Path(__file__).parents[1]
 LAYERS = """
-    __main__ cli __init__ training selection labelling sweep verify report api runtime storage stats presets datasets
-    metrics models text inputs options notes hashing files columns errors
+    __main__ cli __init__ training sweep verify report api runtime storage stats presets datasets metrics models text
+    inputs options notes hashing files columns errors
 """.split()
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from scorefleet.errors import InputError, ScorefleetError
 
 if TYPE_CHECKING:
-    from scorefleet.api import Scorer, score
-    from scorefleet.comparing import compare
-    from scorefleet.labelling import label
-    from scorefleet.selection import select
+    from scorefleet.api.labelling import label
+    from scorefleet.api.scoring import Scorer, score
+    from scorefleet.api.selection import select
+    from scorefleet.report.comparing import compare
     from scorefleet.stats.result import Result
     from scorefleet.training.accumulator import Accumulator
     from scorefleet.training.hugging_face import ComputeMetrics
@@ -33,11 +33,11 @@ __all__ = [
 # Each is loaded on first use, so that `scorefleet --help` does not wait for Arrow and Numba.
 _MODULES = {
     "Result": "stats.result",
-    "Scorer": "api",
-    "score": "api",
-    "compare": "comparing",
-    "label": "labelling",
-    "select": "selection",
+    "Scorer": "api.scoring",
+    "score": "api.scoring",
+    "compare": "report.comparing",
+    "label": "api.labelling",
+    "select": "api.selection",
     "Accumulator": "training.accumulator",
     "ComputeMetrics": "training.hugging_face",
     "reward": "training.rewards",

@@ -7,7 +7,7 @@ from scorefleet.errors import InputError
 
 def download(metrics: p.MetricOption = None, preset: p.PresetOption = None, changes: p.ChangeOption = None) -> None:
     """Fetch the models and data that a preset or some metrics need, to score later without a network."""
-    from scorefleet.api import Scorer
+    from scorefleet.api.scoring import Scorer
 
     if not metrics and not preset:
         raise InputError("Name what to fetch, as for `score`: --preset NAME, or -m METRIC.")

@@ -18,8 +18,8 @@ def label(
     **options: Any,
 ) -> None:
     """Write CheXbert's findings or RadGraph's entities for reports. Run it again to resume."""
+    from scorefleet.api.labelling import label_parts
     from scorefleet.cli.progress import ProgressBars
-    from scorefleet.labelling import label_parts
     from scorefleet.storage.label_folder import LabelFolder
 
     with ProgressBars() as bars:

@@ -32,11 +32,11 @@ def score(
     **options: Any,
 ) -> None:
     """Score predictions against references. The default metrics are bleu, rouge and chrf."""
-    from scorefleet import api
+    from scorefleet.api import scoring
     from scorefleet.cli.progress import ProgressBars
 
     with ProgressBars() as bars:
-        result = api.score(
+        result = scoring.score(
             list(map(Location, predictions)),
             list(map(Location, references)) if references else None,
             metrics or None,

@@ -31,7 +31,7 @@ def select(
     import numpy as np
     import pyarrow as pa
 
-    from scorefleet import selection
+    from scorefleet.api import selection
     from scorefleet.cli.progress import ProgressBars
     from scorefleet.columns import arrow_of
     from scorefleet.storage.choices import ChoiceFile

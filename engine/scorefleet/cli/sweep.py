@@ -29,7 +29,7 @@ def sweep(
     **options: Any,
 ) -> None:
     """Score the checkpoints that are new or changed. Exits 2 if any is broken, after scoring the others."""
-    from scorefleet.api import Scorer, scorer_options
+    from scorefleet.api.scoring import Scorer, scorer_options
     from scorefleet.cli.job_output import run_and_show
     from scorefleet.cli.progress import ProgressBars
     from scorefleet.sweep.job import Best, Job, check_score

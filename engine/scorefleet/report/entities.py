@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from scorefleet.api.labelling import label
 from scorefleet.columns import column_of
 from scorefleet.errors import InputError
-from scorefleet.labelling import label
 from scorefleet.metrics.base import Context
 from scorefleet.metrics.clinical.radgraph import RadGraph
 from scorefleet.storage.manifest import MetricEntry

@@ -12,7 +12,7 @@ from scorefleet.columns import TEXT
 from scorefleet.metrics.base import Needs
 from scorefleet.metrics.judges.asking import Pair, ask_embedded
 from scorefleet.metrics.judges.base import Judge
-from scorefleet.models.answers import Answer
+from scorefleet.models.llm.answers import Answer
 from scorefleet.runtime.dispatch import Dispatch
 from scorefleet.runtime.executor import Call, Executor, Task
 from scorefleet.runtime.progress import Progress

@@ -19,7 +19,7 @@ from scorefleet.metrics.base import Needs
 from scorefleet.metrics.job import FittedJob
 from scorefleet.metrics.judges.asking import Pair, ask_servers
 from scorefleet.metrics.judges.base import CUT_OFF, FAILURES, HAS_SCORE, TOO_LONG, UNPARSED, Judge
-from scorefleet.models.answers import Answer
+from scorefleet.models.llm.answers import Answer
 from scorefleet.runtime.dispatch import MOST_LOSSES
 from scorefleet.runtime.executor import Executor, Task
 from scorefleet.runtime.forecast import Forecast

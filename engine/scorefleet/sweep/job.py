@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from scorefleet.api import Scorer
+from scorefleet.api.scoring import Scorer
 from scorefleet.errors import InputError
 from scorefleet.sweep.settings import Inputs
 from scorefleet.sweep.trackers.options import TrackerOptions

@@ -4,7 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scorefleet.api import Scorer
+from scorefleet.api.scoring import Scorer
 from scorefleet.errors import InputError
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.metrics.spec import parse_metric

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from scorefleet.api import Scorer
+from scorefleet.api.scoring import Scorer
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.load import References, add_systems, load_references

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from scorefleet import __version__
-from scorefleet.api import Scorer
+from scorefleet.api.scoring import Scorer
 from scorefleet.hashing import digest
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import address_of

@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.api import Metrics
+from scorefleet.api.row_scorer import NO_FIT, SYSTEM, RowScorer
+from scorefleet.api.scoring import Metrics
 from scorefleet.columns import bounds_of, column_of
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.hashing import digest
@@ -21,7 +22,6 @@ from scorefleet.inputs.describe import measure, summarise
 from scorefleet.inputs.load import load_corpus
 from scorefleet.inputs.names import shown_id
 from scorefleet.metrics.job import FittedJob, Job, make_jobs
-from scorefleet.row_scorer import NO_FIT, SYSTEM, RowScorer
 from scorefleet.stats.result import Result
 from scorefleet.stats.tally import Tally
 from scorefleet.text.markup import check_markup, find_markup

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from scorefleet.api import Scorer
+from scorefleet.api.scoring import Scorer
 from scorefleet.errors import InputError
 from scorefleet.inputs.arrays import lists_of
 from scorefleet.inputs.corpus import Corpus

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scorefleet.api import Metrics
+from scorefleet.api.scoring import Metrics
 from scorefleet.errors import InputError
 from scorefleet.text.marks import without_reasoning
 from scorefleet.training.accumulator import Accumulator

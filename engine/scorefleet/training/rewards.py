@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.api import Metrics, metrics_of
+from scorefleet.api.row_scorer import SYSTEM, RowScorer
+from scorefleet.api.scoring import Metrics, metrics_of
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest
 from scorefleet.inputs.arrays import lists_of
@@ -23,7 +24,6 @@ from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.job import Resolved, make_jobs
 from scorefleet.metrics.row_score import RowScore, row_scores, row_values
 from scorefleet.options import RunOptions
-from scorefleet.row_scorer import SYSTEM, RowScorer
 from scorefleet.runtime.worker import Work
 from scorefleet.text.cleaning import parse_steps
 from scorefleet.text.marks import without_reasoning

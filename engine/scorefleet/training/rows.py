@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scorefleet.api.row_scorer import SYSTEM
 from scorefleet.columns import arrow_of
 from scorefleet.inputs.arrays import build
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.describe import Measures
 from scorefleet.metrics.job import Job
-from scorefleet.row_scorer import SYSTEM
 
 _DIGITS = re.compile("([0-9]+)")
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scorefleet.metrics import plugins
 from scorefleet.metrics.judges.base import Judge
-from scorefleet.models.answers import Answer
+from scorefleet.models.llm.answers import Answer
 
 if TYPE_CHECKING:
     from scorefleet.models.device import Device
-    from scorefleet.models.generation import Rules
-    from scorefleet.models.server import Body
-    from scorefleet.models.vocabulary import Vocabulary
+    from scorefleet.models.llm.generation import Rules
+    from scorefleet.models.llm.server import Body
+    from scorefleet.models.llm.vocabulary import Vocabulary
 
 Answers = Generator[tuple[int, Answer] | None, None, None]
 
@@ -33,8 +33,8 @@ def ask_servers(judge: Judge, pairs: Sequence[Pair]) -> Answers:
 
 def ask_embedded(judge: Judge, pairs: Sequence[Pair], device: "Device", to_the_end: bool = False) -> Answers:
     """An answer stops where its score is settled, unless its words are wanted `to_the_end`."""
-    from scorefleet.models import generation
-    from scorefleet.models.vocabulary import vocabulary_of
+    from scorefleet.models.llm import generation
+    from scorefleet.models.llm.vocabulary import vocabulary_of
 
     (files,) = judge.files
     vocabulary = vocabulary_of(files)
@@ -51,7 +51,7 @@ def ask_embedded(judge: Judge, pairs: Sequence[Pair], device: "Device", to_the_e
 
 
 def _rules(judge: Judge, vocabulary: "Vocabulary", to_the_end: bool) -> "Rules":
-    from scorefleet.models.generation import Rules, common_length
+    from scorefleet.models.llm.generation import Rules, common_length
 
     def is_settled(answer: list[int], new: int) -> bool:
         if to_the_end or not judge.settled_by or judge.settled_by not in vocabulary.decode(answer[-new:]):

@@ -15,12 +15,12 @@ from scorefleet.metrics.base import Context, Fitted, Scores, Tolerance, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.neural.base import NeuralMetric, require_one_reference
 from scorefleet.models import files as model_files
-from scorefleet.models.answers import Answer, Ending, Messages
 from scorefleet.models.files import ModelFiles
+from scorefleet.models.llm.answers import Answer, Ending, Messages
 
 if TYPE_CHECKING:
-    from scorefleet.models.server import Body, Servers
-    from scorefleet.models.vocabulary import Vocabulary
+    from scorefleet.models.llm.server import Body, Servers
+    from scorefleet.models.llm.vocabulary import Vocabulary
 
 # A row's statistics are its score, its counts, and then these. Each is 1 or 0.
 HAS_SCORE, CUT_OFF, UNPARSED, TOO_LONG = range(-4, 0)
@@ -144,7 +144,7 @@ class Judge(NeuralMetric):
         return model_files.require(files, [weights for weights, _ in _WEIGHT_FILES], option)
 
     def servers(self) -> "Servers":
-        from scorefleet.models.server import Servers
+        from scorefleet.models.llm.server import Servers
 
         assert self.url
         return Servers(self.url, self.concurrency, self.timeout, self.wait)
@@ -161,7 +161,7 @@ class Judge(NeuralMetric):
         return str(name)
 
     def _served_name(self) -> str:
-        from scorefleet.models.server import served_name
+        from scorefleet.models.llm.server import served_name
 
         with closing(self.servers()) as servers:
             if self.served:  # It is checked before the first request, so stored verdicts need no server.

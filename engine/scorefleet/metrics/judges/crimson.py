@@ -9,12 +9,12 @@ from scorefleet.errors import InputError
 from scorefleet.metrics.base import Context, OfficialScorer
 from scorefleet.metrics.judges.base import Judge, Verdict, official_dtype
 from scorefleet.metrics.judges.crimson_json import read_json
-from scorefleet.models.answers import Messages
 from scorefleet.models.files import without_revision
+from scorefleet.models.llm.answers import Messages
 from scorefleet.models.package_text import Release, constants, read_text
 
 if TYPE_CHECKING:
-    from scorefleet.models.server import Body
+    from scorefleet.models.llm.server import Body
 
 RELEASE = Release(
     "crimson-score",
@@ -98,7 +98,7 @@ class Crimson(Judge):
         options = super().official_options() | {"guidelines": self.guidelines}
         if not self.url:
             return options | {"model": str(self.files[0].folder)}
-        from scorefleet.models.server import KEY_VARIABLES, addresses_of
+        from scorefleet.models.llm.server import KEY_VARIABLES, addresses_of
 
         return options | {"model": self.served, "url": addresses_of(self.url)[0], "key_variables": KEY_VARIABLES}
 

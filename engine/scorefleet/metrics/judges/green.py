@@ -10,11 +10,11 @@ from scorefleet.metrics.base import Context, OfficialScorer
 from scorefleet.metrics.judges.base import Judge, Verdict, official_dtype
 from scorefleet.metrics.neural.base import official_has_gpu
 from scorefleet.models.files import ModelFiles
+from scorefleet.models.llm.vocabulary import Vocabulary, vocabulary_of
 from scorefleet.models.package_text import Release, read_text
-from scorefleet.models.vocabulary import Vocabulary, vocabulary_of
 
 if TYPE_CHECKING:
-    from scorefleet.models.server import Body
+    from scorefleet.models.llm.server import Body
 
 RELEASE = Release(
     "green-score", "green_score-0.0.12.tar.gz", "5e1395705b412613e4b73b22c3c63ed87c162277358f0ec08b00af8903d4d0dc"

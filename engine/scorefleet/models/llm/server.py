@@ -24,7 +24,7 @@ from urllib.parse import urljoin, urlsplit
 import urllib3
 
 from scorefleet.errors import InputError, ScorefleetError
-from scorefleet.models.answers import Answer, Ending
+from scorefleet.models.llm.answers import Answer, Ending
 
 Body = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""The Python API, which the commands call too."""
+"""`score` and `Scorer`, which the commands call too."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.api import Metrics, metrics_of, resolved
+from scorefleet.api.scoring import Metrics, metrics_of, resolved
 from scorefleet.columns import TEXT, arrow_of
 from scorefleet.errors import InputError
 from scorefleet.inputs.arrays import lists_of

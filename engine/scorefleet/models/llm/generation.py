@@ -13,11 +13,11 @@ from typing import NamedTuple
 import torch
 
 from scorefleet.errors import ScorefleetError
-from scorefleet.models.answers import Ending
-from scorefleet.models.decoder import Decoder
 from scorefleet.models.device import Device
-from scorefleet.models.drafts import Drafter
 from scorefleet.models.files import ModelFiles
+from scorefleet.models.llm.answers import Ending
+from scorefleet.models.llm.decoder import Decoder
+from scorefleet.models.llm.drafts import Drafter
 from scorefleet_kernels.neural.cached_attention import Span
 
 MOST_ROWS = {"cuda": 256, "mps": 32, "cpu": 32}

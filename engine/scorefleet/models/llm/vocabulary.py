@@ -7,8 +7,8 @@ from typing import Any, cast
 from tokenizers import Tokenizer
 
 from scorefleet.errors import InputError
-from scorefleet.models.answers import Messages
 from scorefleet.models.files import ModelFiles
+from scorefleet.models.llm.answers import Messages
 
 
 class Vocabulary:

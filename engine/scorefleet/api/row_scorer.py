@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scorefleet.api import Metrics, Scorer
+from scorefleet.api.scoring import Metrics, Scorer
 from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics import plugins

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorefleet.api.row_scorer import SYSTEM, RowScorer
 from scorefleet.columns import arrow_of, bounds_of, column_of
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.inputs.arrays import lists_of, take
@@ -22,7 +23,6 @@ from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.job import make_jobs
 from scorefleet.metrics.row_score import RowScore, row_scores
 from scorefleet.options import RunOptions
-from scorefleet.row_scorer import SYSTEM, RowScorer
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.selection import Selection
 from scorefleet.text.markup import check_markup

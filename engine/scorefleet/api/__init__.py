@@ -1,0 +1,1 @@
+"""Scoring, labelling and selection, as Python and the commands call them."""

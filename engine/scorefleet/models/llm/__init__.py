@@ -1,0 +1,1 @@
+"""Language models for the judges: greedy generation here, or requests to a server."""
