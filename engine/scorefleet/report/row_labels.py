@@ -94,7 +94,7 @@ class RowLabels:
             return False
         references = self._references.take(arrow_of(rows)).flatten()
         has_it = mask_of(pc.match_substring(references, value.strip(), ignore_case=True))
-        return 2 * np.count_nonzero(has_it) > len(rows)
+        return 2 * int(has_it.sum()) > len(rows)
 
     @cached_property
     def _references(self) -> pa.LargeListArray:

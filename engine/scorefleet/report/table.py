@@ -80,7 +80,8 @@ def table(run: RunDir, question: Question, seeds: Seeds | None, scales: Scales) 
             raise InputError(f"--seeds {seeds.pattern} is in none of the names {some_names(systems)}.")
         return in_each_test_set(manifest, question, lambda _, test_set: _records(run, test_set, question, seeds))
 
-    records = [record | {"test_set": name} for name, each in run.read(read).items() for record in each]
+    by_test_set = run.read(read)
+    records: list[Record] = [record | {"test_set": name} for name, each in by_test_set.items() for record in each]
     unused = scales.keys() - {None, *(record["score"] for record in records)}
     if unused:
         raise InputError(f"--scale names {unused.pop()}, which is not in the table. Add it with --score.")
