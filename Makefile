@@ -3,6 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 
 COMMA = ,
+IN_PARALLEL = --numprocesses 2 --dist loadfile
 OFFICIAL = .venv-official/ready .venv-ratescore/ready .venv-radeval/ready
 WITH_PACKAGES = SCOREFLEET_RATESCORE_PYTHON=$(CURDIR)/.venv-ratescore/bin/python \
 	SCOREFLEET_RADEVAL_PYTHON=$(CURDIR)/.venv-radeval/bin/python
@@ -14,12 +15,12 @@ demo: .venv/ready
 		-m bleu -m rouge -m bertscore:model=distilroberta-base
 
 test: .venv/ready
-	.venv/bin/pytest
+	.venv/bin/pytest $(IN_PARALLEL)
 
 test-official: $(OFFICIAL)
-	.venv-official/bin/pytest -m official
-	.venv-official/bin/pytest tests/test_lexical_parity.py tests/test_inputs*.py tests/test_run_format.py
-	$(WITH_PACKAGES) .venv/bin/pytest tests/test_ratescore.py tests/test_classifiers.py tests/test_sentences.py
+	.venv-official/bin/pytest $(IN_PARALLEL) -m official
+	.venv-official/bin/pytest $(IN_PARALLEL) tests/test_lexical_parity.py tests/test_inputs*.py tests/test_run_format.py
+	$(WITH_PACKAGES) .venv/bin/pytest $(IN_PARALLEL) tests/test_ratescore.py tests/test_classifiers.py tests/test_sentences.py
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -79,7 +79,7 @@ def _labelling(stand_ins, on_gpu):
 def _labelling_memory(folder):
     """With tiny models, so that what grows with the rows would stand out. Texts are short to save time."""
     models = StandIns(folder / "tiny")
-    texts = [" ".join(text.split()[:5]) for text in reports(100000, systems=0)[0]]
+    texts = [" ".join(text.split()[:2]) for text in reports(100000, systems=0)[0]]
     peaks = []
     for rows in (125_000, 1_000_000):
         file = write(table("report", many(texts, rows)), folder / "reports.parquet")

@@ -13,6 +13,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.pop("RAY_ADDRESS", None)  # A test never joins a cluster that it did not start.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The other worker has the other core, and threads that spin while they wait for one are many times slower.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 
 
 def has_gpu():
