@@ -14,7 +14,7 @@ from kills import killed_at_each_write
 from scorefleet.hashing import digest
 from scorefleet.inputs.load import load_corpus
 from scorefleet.metrics.base import f1
-from scorefleet.report import comparison
+from scorefleet.report import comparison, slices
 from scorefleet.runtime.worker import Worker
 from scorefleet.storage import codec
 from scorefleet.storage.folder import Folder
@@ -139,14 +139,14 @@ def test_a_reader_sees_a_whole_state_wherever_a_writer_is_killed(tmp_path, monke
 
 def test_a_reader_that_a_writer_overtakes_starts_again(tmp_path, monkeypatch):
     score(tmp_path, a=0, b=1)
-    stored_sums = comparison.stored_sums
+    stored_sums = slices._stored_sums
     results = []
 
     def overtaken(*arguments):
         results.append(score(tmp_path, a=2, b=0))
         return stored_sums(*arguments)
 
-    monkeypatch.setattr(comparison, "stored_sums", overtaken)
+    monkeypatch.setattr(slices, "_stored_sums", overtaken)
     assert values(tmp_path) == pytest.approx(list(results[0].values()))
 
 
