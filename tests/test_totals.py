@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from scorefleet.stats.totals import Totals
 from scorefleet_kernels.lexical.texts import Texts, every_character
-from scorefleet_kernels.word_counts import count_words
+from scorefleet_kernels.word_counts import count_words, count_words_and_hash
 
 NUMBERS = st.floats(-1e290, 1e290) | st.floats(0, 1) | st.integers(0, 10**5).map(float)
 
@@ -48,6 +48,12 @@ def test_scores_that_are_all_tiny_keep_their_digits():
 @given(st.lists(st.text(" \t\n\x1c\x85\xa0\u2003\u200b\u3000aé肺") | st.text("ab \x0b", max_size=200)))
 def test_words_are_those_of_split(texts):
     assert count_words(Texts.of_strings(texts)).tolist() == [len(text.split()) for text in texts]
+
+
+def test_equal_texts_alone_share_a_hash():
+    texts = [f"{'a' * before}{middle}{'a' * after}" for before in range(20) for after in range(20) for middle in "ab\0"]
+    _, hashes = count_words_and_hash(Texts.of_strings(texts))
+    assert len(set(hashes.tolist())) == len(set(zip(texts, hashes.tolist(), strict=True))) == len(set(texts))
 
 
 def test_every_space_is_pythons():

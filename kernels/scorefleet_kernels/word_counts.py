@@ -1,20 +1,17 @@
-"""How many words each text has, as `len(text.split())`."""
+"""How many words each text has, as `len(text.split())`, and a quick hash to tell which texts are equal."""
 
 import numpy as np
 
-from scorefleet_kernels.lexical.jit import inlined, kernel, u64
+from scorefleet_kernels.lexical.jit import bytes_between, bytes_with, inlined, kernel, load_u64, popcount, u64
 from scorefleet_kernels.lexical.texts import Texts, decode
 
-
-@inlined
-def _is_ascii_space(byte: np.uint8) -> np.bool_:
-    return (np.uint8(byte - 9) < 5) | (np.uint8(byte - 28) < 5)
+_NOT_ASCII = -1
 
 
 @inlined
 def _is_space(point: int) -> bool:
     if point < 0x80:
-        return bool(_is_ascii_space(np.uint8(point)))
+        return 9 <= point <= 13 or 28 <= point <= 32
     if point < 0x2000:
         return point in (0x85, 0xA0, 0x1680)
     return point <= 0x200A or point in (0x2028, 0x2029, 0x202F, 0x205F, 0x3000)
@@ -33,24 +30,63 @@ def _count_by_character(data: np.ndarray, start: int, end: int) -> int:
     return count
 
 
+@inlined
+def _count_by_block(data: np.ndarray, start: int, end: int) -> int:
+    """It reads up to 63 bytes past the end."""
+    count = 0
+    after_space = u64(1)
+    for at in range(start, end, 64):
+        inside = ~u64(0) >> u64(max(0, at + 64 - end))
+        if bytes_with(data, at, np.uint8(0x80)) & inside:
+            return _NOT_ASCII
+        spaces = bytes_between(data, at, np.uint8(9), np.uint8(13))
+        spaces |= bytes_between(data, at, np.uint8(28), np.uint8(32))
+        count += popcount((spaces << u64(1) | after_space) & ~spaces & inside)
+        after_space = spaces >> u64(63)
+    return count
+
+
+@inlined
+def _mixed(eight_bytes: int, place: int) -> int:
+    value = (eight_bytes ^ u64(place + 1) * u64(0xD6E8FEB86659FD93)) * u64(0x9E3779B97F4A7C15)
+    return (value ^ value >> u64(29)) * u64(0xBF58476D1CE4E5B9)
+
+
+@inlined
+def _hash(data: np.ndarray, start: int, end: int) -> int:
+    """A sum, so that no step waits for the one before."""
+    last = u64(0)
+    if end - start >= 8:
+        last = load_u64(data, end - 8)
+    else:
+        for at in range(start, end):
+            last = last << u64(8) | u64(data[u64(at)])
+    total = _mixed(last, end - start)
+    for at in range(start, end - 8, 8):
+        total += _mixed(load_u64(data, at), at - start)
+    return total
+
+
 @kernel
-def _count_words(data: np.ndarray, offsets: np.ndarray, counts: np.ndarray) -> None:
+def _survey(data: np.ndarray, offsets: np.ndarray, counts: np.ndarray, hashes: np.ndarray) -> None:
     for text in range(len(counts)):
         start = offsets[text]
         end = offsets[text + 1]
-        if start == end:
-            continue
-        # Narrow types and no branch, so that this loop takes many bytes at a time.
-        all_bits = data[u64(start)]
-        count = np.int32(not _is_ascii_space(all_bits))
-        for at in range(u64(start), u64(end - 1)):
-            byte = data[at + u64(1)]
-            all_bits = np.uint8(all_bits | byte)
-            count = np.int32(count + (_is_ascii_space(data[at]) & ~_is_ascii_space(byte)))
-        counts[text] = count if all_bits < 0x80 else _count_by_character(data, start, end)
+        count = _count_by_block(data, start, end) if end + 64 <= len(data) else _NOT_ASCII
+        counts[text] = _count_by_character(data, start, end) if count == _NOT_ASCII else count
+        if len(hashes):
+            hashes[text] = _hash(data, start, end)
 
 
 def count_words(texts: Texts) -> np.ndarray:
-    counts = np.zeros(len(texts.offsets) - 1, np.int32)
-    _count_words(*texts, counts)
+    counts = np.empty(len(texts.offsets) - 1, np.int32)
+    _survey(*texts, counts, np.empty(0, np.uint64))
     return counts
+
+
+def count_words_and_hash(texts: Texts) -> tuple[np.ndarray, np.ndarray]:
+    """In one pass. Nothing that is stored depends on these hashes."""
+    counts = np.empty(len(texts.offsets) - 1, np.int32)
+    hashes = np.empty(len(counts), np.uint64)
+    _survey(*texts, counts, hashes)
+    return counts, hashes

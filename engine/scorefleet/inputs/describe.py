@@ -6,8 +6,7 @@ import numpy as np
 
 from scorefleet.columns import bounds_of, texts_of
 from scorefleet.inputs.corpus import Corpus
-from scorefleet_kernels.lexical.texts import hash_texts
-from scorefleet_kernels.word_counts import count_words
+from scorefleet_kernels.word_counts import count_words, count_words_and_hash
 
 
 class Measures(NamedTuple):
@@ -28,7 +27,7 @@ def measure(corpus: Corpus, system: str) -> Measures:
         bounds = bounds_of(corpus.references)
         reference_words = np.add.reduceat(reference_words, bounds[:-1]) / np.diff(bounds)
         empty_references = np.add.reduceat(empty_references, bounds[:-1])
-    return Measures(count_words(predictions), hash_texts(predictions), reference_words, empty_references)
+    return Measures(*count_words_and_hash(predictions), reference_words, empty_references)
 
 
 def summarise(measures: Measures, has_references: bool) -> dict[str, float]:

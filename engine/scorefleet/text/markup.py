@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _STRINGS_AT_ONCE = 1 << 12
 
+_HINT_ROWS = 1024
+
 
 class Kind(NamedTuple):
     name: str
@@ -101,12 +103,12 @@ def check_markup(corpus: Corpus, accepted: bool) -> dict[str, dict[str, int]]:
         kinds = find_markup(texts)
         if kinds:
             found[system] = kinds
-    # `values` may hold more texts than the rows have, and is much quicker than `flatten`.
-    if not found and (accepted or suspects(corpus.references.values) is None):
-        return {}
+    # Where the predictions have none, the references' can only earn a hint, and the first rows are enough for that.
     if not accepted:
-        references = corpus.references.flatten()
+        references = (corpus.references if found else corpus.references[:_HINT_ROWS]).flatten()
         in_references = find_markup(references)
+        if not (found or in_references):
+            return {}
         usual = {kind for kind, rows in in_references.items() if 2 * len(rows) > len(references)}
         _refuse_if_most(corpus, found, usual)
         for kind in sorted(set(in_references).union(*found.values())):

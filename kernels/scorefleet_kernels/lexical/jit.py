@@ -18,6 +18,7 @@ from scorefleet_kernels.lexical.disk_cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 u64: Any = np.uint64
+_BLOCK = ir.VectorType(ir.IntType(8), 64)
 
 
 def kernel(function: Function) -> Function:
@@ -61,18 +62,36 @@ def load_u64(_context: Any, data: Any, _at: Any) -> Any:
     return types.uint64(data, types.int64), generate
 
 
+def _load_block(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_address(context, builder, signature, args, _BLOCK), align=1)
+
+
+def _repeated(builder: Any, byte: Any) -> Any:
+    first = builder.insert_element(_BLOCK(None), byte, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+
+
 @intrinsic
 def bytes_with(_context: Any, data: Any, _at: Any, _bits: Any) -> Any:
     """A bit for each of the 64 bytes from `data[at]`: whether it has any of `bits`. LLVM makes it a vector test."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        block = ir.VectorType(ir.IntType(8), 64)
-        first = builder.insert_element(block(None), args[2], ir.IntType(32)(0))
-        bits = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
-        loaded = builder.load(_address(context, builder, signature, args, block), align=1)
-        return builder.bitcast(builder.icmp_unsigned("!=", builder.and_(loaded, bits), block(None)), ir.IntType(64))
+        shared = builder.and_(_load_block(context, builder, signature, args), _repeated(builder, args[2]))
+        return builder.bitcast(builder.icmp_unsigned("!=", shared, _BLOCK(None)), ir.IntType(64))
 
     return types.uint64(data, types.int64, types.uint8), generate
+
+
+@intrinsic
+def bytes_between(_context: Any, data: Any, _at: Any, _low: Any, _high: Any) -> Any:
+    """Likewise, whether it is at least `low` and at most `high`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        above = builder.sub(_load_block(context, builder, signature, args), _repeated(builder, args[2]))
+        span = _repeated(builder, builder.sub(args[3], args[2]))
+        return builder.bitcast(builder.icmp_unsigned("<=", above, span), ir.IntType(64))
+
+    return types.uint64(data, types.int64, types.uint8, types.uint8), generate
 
 
 @intrinsic
