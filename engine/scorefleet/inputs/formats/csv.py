@@ -23,10 +23,10 @@ from scorefleet.inputs.formats.lines import lines_of, start_with_ids
 from scorefleet.inputs.formats.reader import Batch, Reader
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.plan import Layout
+from scorefleet_kernels.csv_quotes import check_quotes
 
 _DELIMITERS = ",;\t|"
 _PARSE_BYTES = 2 << 20
-_QUOTE = re.compile(b'"')
 
 
 def csv_layout(delimiter: str, header_line: int, options: ReadOptions) -> Layout:
@@ -103,27 +103,19 @@ class CsvReader(Reader):
 
         Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently.
         """
-        text = self._text
-        mark = re.escape(self.layout["delimiter"])
-        inside = rf"[^{mark}\r\n]"
-        quoted = rf'(?<!{inside})"[^"]*+(?:""[^"]*+)*"(?!{inside})'
-        literal = rf'(?<={inside})(?<!{mark} )"'
-        many_fields = re.compile(rf'(?:[^"]*+(?:{quoted}|{literal})){{1,256}}'.encode())
-        one_field = re.compile(quoted.encode())
-        while quote := _QUOTE.search(text, start, stop):
-            # Only a field that goes on past the last line needs the second look.
-            limit = quote.start() + blocks.LONGEST_LINE_BYTES
-            found = many_fields.match(text, quote.start(), stop) or one_field.match(text, quote.start(), limit)
-            if not found:
+        data = np.frombuffer(self._text, np.uint8)
+        data.setflags(write=False)  # Numba would compile the kernel again for a writable array.
+        while True:
+            start, is_sound = check_quotes(data, start, stop, ord(self.layout["delimiter"]), blocks.LONGEST_LINE_BYTES)
+            if not is_sound:
                 raise InputError(
-                    f"{self.name}, line {line_at(text, quote.start())}, has a quotation mark that does not enclose a "
+                    f"{self.name}, line {line_at(self._text, start)}, has a quotation mark that does not enclose a "
                     "whole field: it is never closed, or has text or a space beside it. Write the file with a CSV "
                     "library, or give --literal-quotes if no field is quoted."
                 )
-            start = found.end()
-            if start > stop:
-                stop = line_end(text, start)
-        return stop
+            if start <= stop:
+                return stop
+            stop = line_end(self._text, start)  # A field went on past the last line.
 
     def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
         parsed = self._parse(start, stop)
