@@ -51,7 +51,7 @@ class Bleu(WordMetric):
                 matches, totals = matches + value, totals + value
             elif self.smooth_method == "floor":
                 matches = np.where(matches == 0, value, matches)
-            elif self.smooth_method == "exp":
+            elif self.smooth_method == "exp" and not matches.all():  # A corpus seldom needs it, and it is slow.
                 halvings += matches == 0
                 matches = np.where(matches == 0, np.exp2(-halvings), matches)
             with np.errstate(divide="ignore"):  # A precision of 0 makes the score 0.
