@@ -1,7 +1,7 @@
 """Options that the command line and the Python API share. Each field is a flag there and a keyword here."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from scorefleet.errors import InputError
@@ -36,3 +36,8 @@ class RunOptions:
         for name in ("workers", "gpus", "wait"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise InputError(f"--{name} must be above 0.")
+
+
+def take_run_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the keywords that are fields of `RunOptions` out of `options`."""
+    return {each.name: options.pop(each.name) for each in fields(RunOptions) if each.name in options}

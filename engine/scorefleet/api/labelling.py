@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from scorefleet.inputs.reports import read_reports
 from scorefleet.metrics.base import Metric, Needs, defines
 from scorefleet.metrics.registry import METRICS, metric_class
 from scorefleet.notes import reading_quietly
-from scorefleet.options import RunOptions
+from scorefleet.options import RunOptions, take_run_options
 from scorefleet.runtime.labelling import Labelling, Reports
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.workers import Workers
@@ -46,8 +45,7 @@ def label_parts(
 ) -> list[pa.Table]:
     """The parts go to the folder if there is one, and are otherwise returned."""
     chosen = _labellers(metrics)
-    where = options.keys() & {option.name for option in fields(RunOptions)}
-    running = RunOptions(**{name: options.pop(name) for name in where})
+    running = RunOptions(**take_run_options(options))
     reading = ReadOptions(**options)
     rows = None
     if _can_be_read_twice(texts):  # A bad row is then refused before any model has spent time.

@@ -1,7 +1,6 @@
 """`score` and `Scorer`, which the commands call too."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 from scorefleet.errors import InputError
@@ -15,7 +14,7 @@ from scorefleet.metrics.base import Context, Metric, Needs
 from scorefleet.metrics.job import Fit, FittedJob, Request, Resolved, make_jobs
 from scorefleet.metrics.registry import DEFAULT_METRICS
 from scorefleet.metrics.spec import parse_metric
-from scorefleet.options import RunOptions
+from scorefleet.options import RunOptions, take_run_options
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.scoring import Scoring
 from scorefleet.runtime.workers import Workers
@@ -281,8 +280,8 @@ def resolved(metrics: Iterable[Metric], has_sources: bool, workers: Workers) -> 
 
 def scorer_options(options: dict[str, Any]) -> dict[str, Any]:
     """Takes those that are for `Scorer` itself out of `options`."""
-    own = {"preset", "changes", "clean", "fit_on", "progress", *(option.name for option in fields(RunOptions))}
-    return {name: options.pop(name) for name in own & set(options)}
+    own = {"preset", "changes", "clean", "fit_on", "progress"}
+    return {name: options.pop(name) for name in own & set(options)} | take_run_options(options)
 
 
 def score(predictions: Any, references: Any = None, metrics: Metrics = None, **options: Any) -> Result:

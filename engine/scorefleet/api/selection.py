@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from scorefleet.metrics.base import Metric
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.job import make_jobs
 from scorefleet.metrics.row_score import RowScore, row_scores
-from scorefleet.options import RunOptions
+from scorefleet.options import take_run_options
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.selection import Selection
 from scorefleet.text.markup import check_markup
@@ -53,7 +53,7 @@ def select(
     and `RunOptions`.
     """
     score = _score_of(metric)
-    running = {name: options.pop(name) for name in options.keys() & {option.name for option in fields(RunOptions)}}
+    running = take_run_options(options)
     with RowScorer(score.metric, clean=clean, fit_on=fit_on, **running) as scorer:
         scorer.require_fits("fitted on the candidates, it would give no weight to the words that they agree on")
         pools = _read(candidates, sources, ReadOptions(**options))

@@ -1,6 +1,6 @@
 """Aligned rows, ready to score."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -39,8 +39,3 @@ class Corpus:
     @cached_property
     def references_digest(self) -> str:
         return digest(self.references)
-
-    def renamed(self, names: dict[str, str]) -> "Corpus":
-        systems = {names[old]: texts for old, texts in self.systems.items()}
-        origins = {names[old]: origin for old, origin in self.origins.items()}
-        return replace(self, systems=systems, origins=origins)
