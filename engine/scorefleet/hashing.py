@@ -9,6 +9,10 @@ import xxhash
 
 from scorefleet.columns import bounds_of, texts_of
 
+BLOCK_ROWS = 8192
+MOST_ROWS_HASHED_WHOLE = 1 << 18
+"""A longer column is hashed by blocks, so that workers can each hash a part."""
+
 
 def digest(*parts: str | np.ndarray | pa.Array) -> str:
     """A hash of the parts' values, whatever their layout in memory."""
@@ -20,13 +24,33 @@ def digest(*parts: str | np.ndarray | pa.Array) -> str:
     return state.hexdigest()
 
 
+def column_hash(column: pa.Array) -> str:
+    """Up to MOST_ROWS_HASHED_WHOLE rows, `digest` makes the same of this as of the column itself."""
+    if len(column) <= MOST_ROWS_HASHED_WHOLE:
+        return whole_hash(column)
+    return merged_hash(block_hashes(column, BLOCK_ROWS))
+
+
+def whole_hash(column: pa.Array) -> str:
+    if isinstance(column, pa.LargeListArray):
+        return digest(bounds_of(column), column.flatten())
+    return digest(*texts_of(column))
+
+
+def block_hashes(column: pa.Array, rows: int) -> str:
+    """The `whole_hash` of each block of so many rows, end to end."""
+    return "".join(whole_hash(column[start : start + rows]) for start in range(0, len(column), rows))
+
+
+def merged_hash(hashes_of_blocks: str) -> str:
+    return digest("blocks", hashes_of_blocks)
+
+
 def _bytes_of(part: str | np.ndarray | pa.Array) -> memoryview:
     if isinstance(part, str):
         return memoryview(part.encode())
-    if isinstance(part, pa.LargeListArray):
-        return _bytes_of(digest(bounds_of(part), part.flatten()))
     if isinstance(part, pa.Array):
-        return _bytes_of(digest(*texts_of(part)))
+        return _bytes_of(whole_hash(part))
     return np.ascontiguousarray(part).data
 
 
