@@ -14,7 +14,7 @@ from scorefleet.inputs import arrays, blocks, spill
 from scorefleet.inputs.decide import decide
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.plan import Plan
-from scorefleet.inputs.read import read_partition
+from scorefleet.inputs.read import read_rows
 from scorefleet.inputs.reload import reference_column, reload
 from scorefleet.inputs.reports import read_pools, read_reports
 from scorefleet.inputs.table import Table
@@ -24,7 +24,7 @@ from test_inputs_pipelines import FORMATS, IDS, SAID, TRUE, references, save
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.jsonl", "p.parquet", "p.txt", "parts"])
-def test_a_partition_is_read_from_the_plan_alone(name, monkeypatch):
+def test_an_input_is_read_from_its_plan_alone(name, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
     monkeypatch.setattr(arrays, "BATCH_ROWS", 8)
     rows = [{"id": n, "pred": f'{SECRET} "{n}",' + "\n" * (name != "p.txt")} for n in range(40)]
@@ -38,9 +38,7 @@ def test_a_partition_is_read_from_the_plan_alone(name, monkeypatch):
     saved = json.dumps(plan.to_json())
     assert SECRET not in saved and len(plan.partitions) > 2
     assert Plan.from_json(json.loads(saved)) == plan == pickle.loads(pickle.dumps(plan))
-    backwards = [list(read_partition(plan, partition)) for partition in plan.partitions[::-1]]
-    texts = [text for batches in backwards[::-1] for batch in batches for text in batch["prediction"].to_pylist()]
-    assert texts == [row["pred"] for row in rows]
+    assert read_rows(Table.of(plan), plan).columns["prediction"].to_pylist() == [row["pred"] for row in rows]
 
 
 def origin_of(corpus, system):

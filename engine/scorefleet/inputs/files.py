@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
@@ -25,6 +25,7 @@ from scorefleet.inputs.paths import (
     PathName,
     address_of,
     by_numbers,
+    has_password,
     is_data_file,
     parse_name,
     reach,
@@ -38,6 +39,8 @@ _UNPACKED_BYTES = 4 << 20
 _LINE_BREAK = re.compile(rb"\n")
 _CSV_BREAK = re.compile(rb"[\r\n]")
 _JSON_BREAK = re.compile(rb'["\n](?<!\\")')
+_reach_again = lru_cache(16)(reach)
+"""A client for a URL is slow to make."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,19 @@ class File:
     filesystem: fs.FileSystem | None
     path: str
     is_folder: bool = False
+    needs_password: bool = False
+    """Whether the URL had one, which `address` lacks."""
+
+    @classmethod
+    def at(cls, address: str, name: str, part: str) -> "File":
+        """An input's file or one of its parts, with no look at the folder."""
+        file = cls(name, address, *_reach_again(address))
+        return file._part(part) if part else file
+
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether any range of its bytes can be read from its address alone."""
+        return bool(self.address) and not self.needs_password and not parse_name(self.path).compression
 
     @property
     def format(self) -> str | None:
@@ -78,6 +94,15 @@ class File:
             f"Cannot read {self.name}: it is cut short, damaged, out of reach or not in the format of its suffix. "
             "Write it again, or correct the suffix."
         )
+
+    def changed(self) -> InputError:
+        return InputError(f"{self.name} changed while it was read. Let its writer finish, and start again.")
+
+    def stamp(self, opened: pa.NativeFile) -> str:
+        """The size, and for a path the time of change too: another host may have an old copy at the same path."""
+        if isinstance(self.filesystem, fs.LocalFileSystem):
+            return f"{opened.size()} {self.filesystem.get_file_info(self.path).mtime_ns}"
+        return str(opened.size())
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -209,4 +234,4 @@ def locate(given: PathName, role: str) -> File:
         raise InputError(f"{shown}: {suffix} files are not read. Save the texts as CSV, JSON Lines or Parquet.")
     if kind == fs.FileType.Unknown or address.startswith(("/dev/stdin", "/dev/fd/")):
         return File(shown, None, None, path)
-    return File(shown, address, filesystem, path, kind == fs.FileType.Directory)
+    return File(shown, address, filesystem, path, kind == fs.FileType.Directory, has_password(name))

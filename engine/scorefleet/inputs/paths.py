@@ -62,6 +62,10 @@ def address_of(path: PathName) -> str:
     return os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111 (`resolve` would follow links.)
 
 
+def has_password(path: str) -> bool:
+    return is_url(path) and address_of(path) != path
+
+
 def shown_path(path: PathName) -> str:
     """As messages name it: a path as it was given, and a URL without any password or query."""
     name = os.fspath(path)

@@ -42,6 +42,11 @@ class Plan:
     """Whether the first `*` of a path to references parts them, in place of joining them."""
     partitions: tuple[Partition, ...] = ()
 
+    @property
+    def wanted(self) -> list[str]:
+        """The names of the columns to read."""
+        return list(dict.fromkeys(column[0] for columns in self.columns.values() for column in columns))
+
     def to_json(self) -> dict[str, Any]:
         columns = {role: list(map(list, columns)) for role, columns in self.columns.items()}
         return vars(self) | {"columns": columns, "partitions": list(map(list, self.partitions))}

@@ -1,7 +1,7 @@
 """Reads the rows that a plan describes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,7 +21,7 @@ from scorefleet.inputs.ids import check_system_names
 from scorefleet.inputs.names import kind_of, listed
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
-from scorefleet.inputs.plan import UNNAMED, Column, Partition, Plan
+from scorefleet.inputs.plan import UNNAMED, Column, Plan
 from scorefleet.inputs.table import Table
 
 _MOST_SPLITS_SHOWN = 20
@@ -81,7 +81,7 @@ def read_batches(table: Table, plan: Plan) -> Iterator[dict[str, pa.Array]]:
     """The columns of each batch by role. No batch is empty, and an input with no rows is refused."""
     rows = kept = 0
     splits: set[str] = set()
-    for columns in _converted(table, plan, plan.partitions):
+    for columns in _converted(table, plan):
         rows += _length(columns)
         if "split" in columns and not kept:
             splits.update(columns["split"].unique()[:_MOST_SPLITS_SHOWN].to_pylist())
@@ -106,11 +106,6 @@ def read_rows(table: Table, plan: Plan) -> Rows:
     return Rows(name, {role: builder.finish() for role, builder in builders.items()}, plan)
 
 
-def read_partition(plan: Plan, partition: Partition) -> Iterator[dict[str, pa.Array]]:
-    """One partition's batches, from the plan alone, in any process that reaches the file."""
-    return (chosen_rows(columns, plan.only) for columns in _converted(Table.of(plan), plan, [partition]))
-
-
 def by_system(rows: Rows) -> dict[str, Rows]:
     """The rows of each value of the system column, in the order in which they first occur."""
     assert rows.plan
@@ -131,9 +126,9 @@ def _length(columns: dict[str, pa.Array]) -> int:
     return len(next(iter(columns.values())))
 
 
-def _converted(table: Table, plan: Plan, partitions: Sequence[Partition]) -> Iterator[dict[str, pa.Array]]:
-    wanted = list(dict.fromkeys(column[0] for columns in plan.columns.values() for column in columns))
-    batches = table.batches(wanted, partitions)
+def _converted(table: Table, plan: Plan) -> Iterator[dict[str, pa.Array]]:
+    wanted = plan.wanted
+    batches = table.batches(wanted, plan.partitions)
     rows = 0
     for batch in batches if table.format == "memory" else _read_ahead(batches):
         yield convert(dict(zip(wanted, batch, strict=True)), plan, table.name, rows)

@@ -1,6 +1,7 @@
 """An open input: a file, a folder of parts or an object in memory, as named columns."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain
@@ -8,17 +9,18 @@ from typing import Any
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.files import File, locate
-from scorefleet.inputs.formats.arrow import ArrowReader, ParquetReader
+from scorefleet.inputs.formats.arrow import ArrowReader
 from scorefleet.inputs.formats.csv import CsvReader
 from scorefleet.inputs.formats.json import JsonLinesReader, JsonReader, true_format
 from scorefleet.inputs.formats.lines import LinesReader
 from scorefleet.inputs.formats.memory import memory_reader
-from scorefleet.inputs.formats.reader import Batch, Reader
+from scorefleet.inputs.formats.reader import Batch, Counted, Reader
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.inputs.paths import is_path
 from scorefleet.inputs.plan import Layout, Partition, Plan
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
+_FOOTERS_AT_ONCE = 16
 
 
 class Table:
@@ -49,7 +51,7 @@ class Table:
             text = first.text(options.encoding, form)
             form = true_format(text, form)
         table = cls(file.name, file.address, form, options.encoding, parts)
-        return table._laid_out(part, _reader(first, form, options.encoding, text), options, roles)
+        return table._laid_out(part, open_reader(first, form, options.encoding, text), options, roles)
 
     def _laid_out(self, part: str, reader: Reader, options: ReadOptions, roles: Sequence[str]) -> "Table":
         self.layout = reader.layout = reader.find_layout(options, roles)
@@ -64,11 +66,30 @@ class Table:
         table.layout = plan.layout
         return table
 
+    def _new_reader(self, part: str) -> Reader:
+        reader = open_reader(self._parts[part], self.format, self.encoding)
+        reader.layout = self.layout
+        return reader
+
+    @cached_property
+    def _footers(self) -> dict[str, Reader]:
+        """A Parquet reader that is closed is small, and still knows its columns and rows."""
+        if self.format != "parquet" or len(self._parts) == 1:
+            return {}
+
+        def closed(part: str) -> Reader:
+            reader = self._open.get(part) or self._new_reader(part)
+            reader.close()
+            return reader
+
+        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+            return dict(zip(self._parts, pool.map(closed, self._parts), strict=True))
+
     def _reader(self, part: str) -> Reader:
         if part not in self._open:
-            reader = _reader(self._parts[part], self.format, self.encoding)
-            reader.layout = self.layout
-            self._open = {part: reader}
+            for reader in self._open.values():
+                reader.close()
+            self._open = {part: self._footers.get(part) or self._new_reader(part)}
         return self._open[part]
 
     def _readers(self) -> Iterator[tuple[str, Reader]]:
@@ -88,6 +109,14 @@ class Table:
     def partitions(self) -> tuple[Partition, ...]:
         return tuple(Partition(part, *span) for part, reader in self._readers() for span in reader.partitions())
 
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether its rows can be counted quickly, and any of them read with no copy of the file."""
+        return self.format == "parquet" and all(file.is_read_in_place for file in self._parts.values())
+
+    def counted(self) -> Iterator[tuple[str, Counted]]:
+        return ((part, counted) for part, reader in self._readers() for counted in reader.counted())
+
     def metadata(self) -> dict[str, str]:
         return next(self._readers())[1].metadata()
 
@@ -101,10 +130,15 @@ class Table:
                 yield from (batch for batch in self._reader(part).batches(wanted, start, stop) if len(batch[0]))
 
 
-def _reader(file: File, form: str, encoding: str, text: memoryview | None = None) -> Reader:
-    if form in ("parquet", "arrow"):
+def open_reader(file: File, form: str, encoding: str, text: memoryview | None = None) -> Reader:
+    if form == "parquet":
+        from scorefleet.inputs.formats.parquet import ParquetReader
+
         with file.reading():
-            return ParquetReader(file) if form == "parquet" else ArrowReader(file)
+            return ParquetReader(file)
+    if form == "arrow":
+        with file.reading():
+            return ArrowReader(file)
     if form == "excel":
         from scorefleet.inputs.formats.excel import ExcelReader
 
