@@ -1,11 +1,12 @@
 """The driver's loop: send tasks out, hand each result back as it arrives, and try again when a worker dies."""
 
-import time
 from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from scorefleet.metrics.base import Needs
@@ -26,6 +27,7 @@ class Dispatch(ABC, Generic[AnyTask]):
         self.progress = progress
         self.queues: dict[Needs, deque[AnyTask]] = defaultdict(deque)
         self._running: dict[Future[Any], AnyTask] = {}
+        self._done: SimpleQueue[Future[Any]] = SimpleQueue()
         self._given_up: list[AnyTask] = []
         self._stopped = False
 
@@ -67,12 +69,19 @@ class Dispatch(ABC, Generic[AnyTask]):
             if future is None:
                 return
             self._running[future] = queue.popleft()
+            future.add_done_callback(self._done.put)
 
     def _finished(self) -> list[Future[Any]]:
-        if not self._running:  # No worker has started yet.
-            time.sleep(_POLL_SECONDS)
-        done = [future for future in self._running if future.done()]
-        return done or list(wait(self._running, _POLL_SECONDS, FIRST_COMPLETED).done)
+        """It waits only while there are none."""
+        if not self._running:
+            self.executor.wait_for_workers(_POLL_SECONDS)
+            return []
+        finished = []
+        with suppress(Empty):
+            finished.append(self._done.get(timeout=_POLL_SECONDS))
+        while not self._done.empty():
+            finished.append(self._done.get())
+        return finished
 
     def _advance(self, task: AnyTask, share: float) -> None:
         if self._stopped:

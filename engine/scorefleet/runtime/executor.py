@@ -38,6 +38,13 @@ class WorkerLost(Exception):
 
 
 class Executor(ABC):
+    is_remote = False
+    """Whether its workers may be on other machines, which need not have the driver's files."""
+
+    @abstractmethod
+    def workers(self, needs: Needs) -> int:
+        """How many workers of that kind there are or are expected, for sizing tasks. It is at least 1."""
+
     @abstractmethod
     def device_type(self) -> str:
         """The kind of device that models run on."""
@@ -49,6 +56,9 @@ class Executor(ABC):
     @abstractmethod
     def offer(self, task: Task, backlog: int, make_call: Callable[[], Call], advance: Advance) -> Future[Any] | None:
         """Starts the task, the first of `backlog`, if there is room. Where it can, it tells `advance` its progress."""
+
+    def wait_for_workers(self, seconds: float) -> None:  # noqa: B027
+        """Nothing is running and no task was taken. Where workers take time to start, this waits for one."""
 
     def rest(self) -> None:  # noqa: B027
         """There is no work for now."""

@@ -32,6 +32,9 @@ class Threads(Executor):
     def _cores(self) -> int:
         return min(cores(), self._options.workers or cores())
 
+    def workers(self, needs: Needs) -> int:
+        return self._cores if needs is Needs.CORE else 1
+
     def device_type(self) -> str:
         return self._device_worker.device_type()
 

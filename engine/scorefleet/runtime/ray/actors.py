@@ -84,7 +84,7 @@ class Actors(Executor):
     def __init__(self, address: str, options: RunOptions, remember: bool) -> None:
         self._options = options
         self._remember = remember
-        self._can_grow = address != "local"
+        self.is_remote = address != "local"
         self._stack = ExitStack()
         self._stack.enter_context(ray_session(address))
         import ray  # Only now: the session's settings must come first.
@@ -126,7 +126,7 @@ class Actors(Executor):
 
     def _grow(self, pool: _Pool, capacity: _Capacity, backlog: int) -> None:
         wanted = capacity.room
-        if self._can_grow:
+        if self.is_remote:
             # Actors past the cluster's room stay pending. An autoscaler sees that, and a new node gets them at once.
             wanted = max(wanted, min(2 * capacity.room, backlog // 4))
         busy = sum(bool(actor.running) for actor in pool.actors)
@@ -141,6 +141,13 @@ class Actors(Executor):
         if waited > _PATIENCE_SECONDS and not pool.announced:
             pool.announced = True
             log.warning("Waiting for Ray to offer %s, for up to %g s.", what, self._options.wait)
+
+    def workers(self, needs: Needs) -> int:
+        capacity = self._capacity(needs)
+        return max(1, min(capacity.room, capacity.limit or capacity.room))
+
+    def wait_for_workers(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def device_type(self) -> str:
         while True:
