@@ -30,14 +30,18 @@ def _raise_place(digits: np.ndarray, places: np.ndarray, column: int, place: int
 
 
 @kernel
-def add_rows(digits: np.ndarray, places: np.ndarray, buckets: np.ndarray, rows: np.ndarray) -> None:
-    """Adds finite `rows` to `digits` [buckets, DIGITS, columns]. `places` has that of each column's first digit."""
+def _add_rows(
+    digits: np.ndarray,
+    places: np.ndarray,
+    buckets: np.ndarray,
+    rows: np.ndarray,
+    largest: np.ndarray,
+    scales: np.ndarray,
+) -> None:
     columns = rows.shape[1]
-    largest = np.zeros(columns)
     for row in range(len(rows)):
         for column in range(columns):
             largest[column] = max(largest[column], abs(rows[row, column]))
-    scales = np.empty(columns)
     for column in range(columns):
         if largest[column]:
             _, exponent = math.frexp(largest[column])
@@ -53,6 +57,11 @@ def add_rows(digits: np.ndarray, places: np.ndarray, buckets: np.ndarray, rows: 
                 rest = (rest - whole) * _BASE
 
 
+def add_rows(digits: np.ndarray, places: np.ndarray, buckets: np.ndarray, rows: np.ndarray) -> None:
+    """Adds finite `rows` to `digits` [buckets, DIGITS, columns]. `places` has that of each column's first digit."""
+    _add_rows(digits, places, buckets, rows, np.zeros(len(places)), np.empty(len(places)))
+
+
 @kernel
 def add_sums(digits: np.ndarray, places: np.ndarray, other_digits: np.ndarray, other_places: np.ndarray) -> None:
     for column in range(len(places)):
@@ -64,9 +73,7 @@ def add_sums(digits: np.ndarray, places: np.ndarray, other_digits: np.ndarray, o
 
 
 @kernel
-def values_of(digits: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """[buckets, columns], as floats."""
-    values = np.empty((len(digits), len(places)))
+def _values_of(digits: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
     for column in range(len(places)):
         unit = math.ldexp(1.0, _BITS * places[column] - _SHIFT)
         for bucket in range(len(digits)):
@@ -74,4 +81,10 @@ def values_of(digits: np.ndarray, places: np.ndarray) -> np.ndarray:
             for digit in range(DIGITS - 1, -1, -1):
                 value = value / _BASE + digits[bucket, digit, column]
             values[bucket, column] = value * unit
+
+
+def values_of(digits: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """[buckets, columns], as floats."""
+    values = np.empty((len(digits), len(places)))
+    _values_of(digits, places, values)
     return values

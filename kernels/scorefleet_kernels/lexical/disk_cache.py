@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 log = logging.getLogger("scorefleet.kernels")
 
@@ -63,6 +64,11 @@ class _CheckedCache(caching.FunctionCache):
         super().__init__(function)
         stamp = _source_stamp(Path(function.__code__.co_filename))
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba's own first imports all that it can compile, which is a fifth of a small job. Loading needs none."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         try:

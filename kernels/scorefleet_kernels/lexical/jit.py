@@ -1,7 +1,8 @@
 """How lexical kernels are compiled, and the machine instructions that Numba does not expose.
 
 Kernels index with `u64(i)` in their inner loops, which spares Numba's test for a negative index. They take their
-scratch space from the caller, because each NumPy call inside a kernel adds to the time that it takes to compile.
+scratch space from the caller and use no strings, not even in `ord`. Each NumPy call or string inside a kernel adds to
+the time that it takes to compile, and loading the kernel then imports that part of Numba.
 """
 
 import logging

@@ -6,6 +6,7 @@ from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
 
 _BLOCK_BYTES = 1024
 _SMALL = 0x20  # The bit that makes an ASCII letter lower case.
+_LESS, _SLASH, _BRACKET, _AMPERSAND, _AT, _HASH, _SPACE, _CAPITAL_A, _I, _T = b"</[&@# Ait"
 _ANALYSIS = np.frombuffer(b"analysis", np.uint64)[0]
 _ALL_SMALL = np.frombuffer(bytes([_SMALL] * 8), np.uint64)[0]
 
@@ -14,10 +15,10 @@ _ALL_SMALL = np.frombuffer(bytes([_SMALL] * 8), np.uint64)[0]
 def _starts_mark(first: int, second: int) -> bool:
     """Has no branch, so that the loop around it is vectorised."""
     letter = np.uint8(second | _SMALL)
-    tag = (first == ord("<")) & ((second >= ord("A")) | (second == ord("/")))
-    bracket = (first == ord("[")) & ((second == ord("/")) | (letter == ord("i")) | (letter == ord("t")))
-    escape = (first == ord("&")) & (second > ord(" "))
-    piece = ((first == ord("@")) & (second <= ord("@"))) | ((first == ord("#")) & (second == ord("#")))
+    tag = (first == _LESS) & ((second >= _CAPITAL_A) | (second == _SLASH))
+    bracket = (first == _BRACKET) & ((second == _SLASH) | (letter == _I) | (letter == _T))
+    escape = (first == _AMPERSAND) & (second > _SPACE)
+    piece = ((first == _AT) & (second <= _AT)) | ((first == _HASH) & (second == _HASH))
     shape = (first == 0xE2) & (np.uint8(second | 1) == 0x97)  # U+2580 to U+25FF, which hold ▁ and ◁.
     return tag | bracket | escape | piece | shape
 

@@ -36,6 +36,7 @@ _STEPS = [
     [(_MEASURE_2, "l|l")],
 ]
 _MENDING_STEP = 3
+_S, _T, _W, _Y = b"stwy"
 
 
 def _row(test: int, rule: str) -> list[int]:
@@ -57,11 +58,11 @@ def _holds(test: int, word: np.ndarray, size: int) -> bool:
     measure, vowels, any_vowel = 0, 0, False  # `vowels` has a bit for each of the last three letters.
     for i in range(size):
         vowel = _IS_VOWEL[word[i]] if word[i] < 128 else False
-        vowel |= word[i] == ord("y") and i > 0 and not vowels & 1
+        vowel |= word[i] == _Y and i > 0 and not vowels & 1
         measure += vowels & 1 and not vowel
         vowels, any_vowel = (vowels << 1 | vowel) & 7, any_vowel | vowel
     last = word[size - 1] if size else 0
-    short = vowels == 2 and (size == 2 or not ord("w") <= last <= ord("y"))
+    short = vowels == 2 and (size == 2 or not _W <= last <= _Y)
     consonant = size > 1 and not vowels & 1
     passed = (
         True,
@@ -69,7 +70,7 @@ def _holds(test: int, word: np.ndarray, size: int) -> bool:
         measure > 0,
         measure > 1,
         consonant,
-        measure > 1 and ord("s") <= last <= ord("t"),
+        measure > 1 and _S <= last <= _T,
         measure == 1 and short,
         measure > 1 or (measure == 1 and not short),
         size == 0,
