@@ -1,4 +1,8 @@
-"""The manual's examples run. A block marked `sh` or `python` is run, and one marked `bash` needs what a test lacks."""
+"""The manual's examples run.
+
+A page's `sh` blocks are run and then its `python` blocks, in one folder, and they must print its `text` blocks.
+A block marked `bash` or `py` needs what a test lacks.
+"""
 
 import os
 import re
@@ -18,24 +22,48 @@ from scorefleet.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+WITH_STAND_INS = ["docs/paper.md", "docs/rewards.md", "docs/labels.md"]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    ("page", "language"), [(p, kind) for p in PAGES for kind in ("sh", "python") if blocks(p, kind)]
-)
-def test_examples(page, language, tmp_path):
+@pytest.fixture(scope="module")
+def offline_hub(stand_ins, tmp_path_factory):
+    """The variables under which the hub names in the examples are tiny stand-ins."""
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+    from fixtures.stand_ins import BERT, add_to_hub_cache
+
+    folder = tmp_path_factory.mktemp("policy")
+    tokenizer = AutoTokenizer.from_pretrained(BERT, eos_token="[SEP]")
+    tokenizer.save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(folder)
+    add_to_hub_cache(stand_ins.hub_cache(), "HuggingFaceTB/SmolLM2-135M-Instruct", folder)
+    return {
+        "HF_HUB_CACHE": str(stand_ins.hub_cache()),
+        "HF_HUB_OFFLINE": "1",
+        "HF_DATASETS_CACHE": str(folder / "data"),
+    }
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")])
+def test_examples(page, tmp_path, request):
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     variables = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    line = [*(["bash", "-e"] if language == "sh" else [sys.executable]), "-c", "\n".join(blocks(page, language))]
-    done = subprocess.run(line, cwd=tmp_path, env=variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    for shown in blocks(page, "text") if language == "sh" else []:
-        assert shown in done.stdout
+    if page in WITH_STAND_INS:
+        variables |= request.getfixturevalue("offline_hub")
+    printed = ""
+    for language, program in (("sh", ["bash", "-e"]), ("python", [sys.executable])):
+        line = [*program, "-c", "\n".join(blocks(page, language))]
+        done = subprocess.run(line, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        printed += done.stdout
+    for shown in blocks(page, "text"):
+        assert shown in printed
 
 
 def commands_not_run():
@@ -75,7 +103,23 @@ def test_kuberay_hands_out_the_token():
     assert (cluster["authOptions"], Version(cluster["rayVersion"]) >= Version("2.52")) == ({"mode": "token"}, True)
 
 
-@pytest.mark.parametrize("page", PAGES)
+def anchors(file):
+    headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]*)", (ROOT / page).read_text())
-    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", (ROOT / page).read_text()):
+        file = (ROOT / page).parent / target if target else ROOT / page
+        assert file.exists(), target
+        assert not anchor or anchor in anchors(file), f"{target}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page for page in PAGES[1:] if f"]({page})" not in readme] == []
+
+
+def test_the_changelog_starts_with_this_version():
+    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == scorefleet.__version__
