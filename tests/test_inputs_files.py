@@ -23,7 +23,6 @@ import pytest
 from scorefleet.columns import TEXT
 from scorefleet.inputs import arrays, blocks, ids, spill
 from scorefleet.inputs.describe import describe
-from scorefleet.inputs.formats import json as read_json
 from scorefleet.inputs.options import Location
 from scorefleet.inputs.read import read_table
 from test_inputs import SECRET, in_tmp_path, load, pairs, refusal, table, write  # noqa: F401
@@ -184,7 +183,7 @@ def test_sections(caplog):
 
 
 def test_fields_that_appear_late_in_json_lines(monkeypatch):
-    monkeypatch.setattr(read_json, "_SAMPLE_BYTES", 1)
+    monkeypatch.setattr(blocks, "HEAD_BYTES", 1)
     path = write("r.jsonl", json_lines([{"findings": "f"}, {"findings": "g", "Impression": "i"}]))
     assert pairs(["a", "b"], path) == [("a", ["f"]), ("b", ["g i"])]
     assert "row 2, has another name" in refusal(write("p.jsonl", json_lines([{"pred": "a"}, {"hyp": "b"}])), path)

@@ -1,15 +1,13 @@
 """An input file, or a folder of parts, and its bytes."""
 
-import codecs
 import lzma
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -18,9 +16,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from scorefleet.errors import InputError
-from scorefleet.inputs import blocks, spill
-from scorefleet.inputs.arrays import is_valid
-from scorefleet.inputs.blocks import as_one_text, line_at, line_blocks, too_long
+from scorefleet.inputs import spill
 from scorefleet.inputs.paths import (
     PathName,
     address_of,
@@ -34,11 +30,7 @@ from scorefleet.inputs.paths import (
 )
 
 _FOREIGN = {".docx", ".pdf", ".xml", ".zip", ".tar", ".tgz", ".pkl", ".pt", ".npy"}
-_UNPACKED_BYTES = 4 << 20
-# What keeps a line from being endless. A whole JSON file may be one line, so there a string's end counts too.
-_LINE_BREAK = re.compile(rb"\n")
-_CSV_BREAK = re.compile(rb"[\r\n]")
-_JSON_BREAK = re.compile(rb'["\n](?<!\\")')
+PIECE_BYTES = 4 << 20
 _reach_again = lru_cache(16)(reach)
 """A client for a URL is slow to make."""
 
@@ -63,8 +55,8 @@ class File:
 
     @property
     def is_read_in_place(self) -> bool:
-        """Whether any range of its bytes can be read from its address alone."""
-        return bool(self.address) and not self.needs_password and not parse_name(self.path).compression
+        """Whether any range of its bytes can be read, and more than once."""
+        return self.filesystem is not None and not parse_name(self.path).compression
 
     @property
     def format(self) -> str | None:
@@ -98,11 +90,11 @@ class File:
     def changed(self) -> InputError:
         return InputError(f"{self.name} changed while it was read. Let its writer finish, and start again.")
 
-    def stamp(self, opened: pa.NativeFile) -> str:
-        """The size, and for a path the time of change too: another host may have an old copy at the same path."""
-        if isinstance(self.filesystem, fs.LocalFileSystem):
-            return f"{opened.size()} {self.filesystem.get_file_info(self.path).mtime_ns}"
-        return str(opened.size())
+    def stamp(self) -> str:
+        """The size and the time of change."""
+        assert self.filesystem
+        info = self.filesystem.get_file_info(self.path)
+        return f"{info.size} {info.mtime_ns}"
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -119,7 +111,8 @@ class File:
                 raise InputError(f"Cannot read {self.name}: {os.strerror(number)}.") from None
             raise self.damaged() from None
 
-    def _blocks(self) -> Iterator[Any]:
+    def pieces(self) -> Iterator[Any]:
+        """Its bytes from the start, unpacked."""
         compression = parse_name(self.path).compression
         with self.reading(), ExitStack() as stack:
             stream: Any
@@ -131,85 +124,61 @@ class File:
                 unpack = lzma.LZMAFile if compression == "xz" else partial(pa.input_stream, compression=compression)
                 stream = stack.enter_context(unpack(stream))
             read = stream.read_buffer if isinstance(stream, pa.NativeFile) else stream.read
-            # A file that stays in memory is read in one piece, which saves a copy.
-            size = _UNPACKED_BYTES if compression else max(spill.THRESHOLD_BYTES, blocks.BLOCK_BYTES)
-            while len(block := read(size)):
+            while len(block := read(PIECE_BYTES)):
                 yield block
 
     def content(self) -> np.ndarray:
         """A private copy: a file that is mapped while its writer replaces it would end the process."""
         spool = spill.Spool()
-        for piece in self._blocks():
+        for piece in self.pieces():
             spool.append(np.frombuffer(piece, np.uint8))
         return spool.finish()
 
     def random_access(self) -> pa.NativeFile:
-        if self.filesystem and not parse_name(self.path).compression:
+        if self.filesystem and self.is_read_in_place:
             return self.filesystem.open_input_file(self.path)
         return pa.BufferReader(pa.py_buffer(self.content()))
 
-    def text(self, encoding: str, form: str) -> memoryview:
-        """The file as valid UTF-8, without a byte-order mark."""
-        pieces = self._blocks()
-        if codecs.lookup(encoding).name != "utf-8":
-            pieces = self._decoded(pieces, encoding)
-        text = self._spooled_lines(pieces, form).data
-        if text[:3] == codecs.BOM_UTF8:
-            text = text[3:]
-        for start, block in line_blocks(text):
-            if not is_valid(as_one_text(block)):
-                list(self._decoded([block], encoding, line_at(text, start)))
-            data = np.asarray(block)
-            if not data.min():
-                raise InputError(
-                    f"{self.name}, line {line_at(text, start + int(data.argmin()))}, has a NUL byte, so it is not "
-                    "plain text. Give --encoding if it is UTF-16, or the suffix of its format if it has another."
-                )
-        return text
 
-    def _spooled_lines(self, pieces: Iterable[Any], form: str) -> np.ndarray:
-        """Stops at an endless line, before the rest of it is unpacked."""
-        spool = spill.Spool()
-        breaks = None
-        unbroken = 0
-        held: list[np.ndarray] = []
-        for piece in pieces:
-            data = np.frombuffer(piece, np.uint8)
-            breaks = breaks or _breaks(form, data.data)
-            for start in range(0, len(data), _UNPACKED_BYTES):
-                stretch = data[start : start + _UNPACKED_BYTES].data
-                unbroken = 0 if breaks.search(stretch) else unbroken + len(stretch)
-                if unbroken > blocks.LONGEST_LINE_BYTES:
-                    before = [spool.finish().data, *(part.data for part in held), data[:start].data]
-                    raise too_long(self.name, 1 + sum(line_at(part, len(part)) - 1 for part in before))
-            held.append(data)
-            while held and not unbroken:
-                spool.append(held.pop(0))
-        for data in held:
-            spool.append(data)
-        return spool.finish()
+class Handle:
+    """A file's bytes by position, all from one version of the file. It opens again after `close`."""
 
-    def _decoded(self, pieces: Iterable[Any], encoding: str, line: int = 1) -> Iterator[bytes]:
-        decoder = codecs.getincrementaldecoder(encoding)()
-        for piece in chain(pieces, [b""]):
-            try:
-                block = decoder.decode(bytes(piece), final=not len(piece)).encode()
-            except UnicodeError as error:
-                if isinstance(error, UnicodeDecodeError):
-                    line += error.object[: error.start].decode(error.encoding.replace("charmap", encoding)).count("\n")
-                raise InputError(
-                    f"{self.name}, line {line}, is not valid {encoding}. "
-                    "Save it as UTF-8, or give its --encoding, such as cp1252 or utf-16."
-                ) from None
-            line += block.count(b"\n")
-            if block:
-                yield block
+    def __init__(self, file: File, copy: pa.NativeFile | None = None) -> None:
+        """With a private `copy`, the file itself is not read."""
+        self._file = file
+        self._source = copy
+        with file.reading():
+            self.stamp = file.stamp() if copy is None and file.is_read_in_place else ""
+            """Empty for a copy."""
+            if copy is None:
+                self._source = file.random_access()
+            self.size: int = self.source.size()
 
+    @property
+    def source(self) -> pa.NativeFile:
+        if self._source is None:
+            self._source = self._file.random_access()
+        return self._source
 
-def _breaks(form: str, start: memoryview) -> re.Pattern[bytes]:
-    if form == "json" or (form == "jsonl" and re.match(rb"(\xef\xbb\xbf)?\s*\[", start)):
-        return _JSON_BREAK
-    return _CSV_BREAK if form in ("csv", "tsv") else _LINE_BREAK
+    def read(self, start: int, stop: int) -> bytes:
+        size = min(stop, self.size) - start
+        if size <= 0:
+            return b""
+        with self._file.reading():
+            data: bytes = self.source.read_at(size, start)
+        if len(data) < size:
+            raise self._file.changed()
+        return data
+
+    def check(self) -> None:
+        """Refuses a file that is no longer the one that was opened."""
+        with self._file.reading():
+            if self.stamp and self._file.stamp() != self.stamp:
+                raise self._file.changed()
+
+    def close(self) -> None:
+        if self.stamp:
+            self._source = None
 
 
 def locate(given: PathName, role: str) -> File:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import NamedTuple, Self
 
@@ -58,14 +58,15 @@ class Extent:
 
 def extent_of(table: Table, plan: Plan, fewest_rows: int = 1) -> Extent | None:
     """None for an input of fewer rows, and for one whose rows cannot be counted quickly and read in place."""
-    if plan.only or not table.is_read_in_place:
+    if plan.only:
         return None
     spans = []
     rows = 0
-    for part, counted in table.counted():
-        if counted.rows:
-            spans.append(Span(part, counted.start, counted.stop, rows, counted.rows, counted.fingerprint))
-        rows += counted.rows
+    for part, fingerprint, partitions in table.counted(fewest_rows):
+        for counted in partitions:
+            if counted.rows:
+                spans.append(Span(part, counted.start, counted.stop, rows, counted.rows, fingerprint))
+            rows += counted.rows
     if rows < max(fewest_rows, 1):
         return None
     return Extent(replace(plan, partitions=()), table.name, rows, tuple(spans))
@@ -102,24 +103,30 @@ def _batches(extent: Extent, rows: range, size: int) -> Iterator[Batch]:
     for _, members in groupby(extent.partitions, attrgetter("part")):
         spans = list(members)
         file, reader = _open(extent, spans[0])
+        reader.batch_rows = size
+        reader.use_threads = False
         try:
             with file.reading():
-                for span in spans:
-                    yield from _within(reader, extent.plan.wanted, span, rows, size)
+                yield from _within(reader, extent.plan.wanted, spans, rows)
         except InputError:
             _open(extent, spans[0])  # A file that was lost or replaced meanwhile is not bad input.
             raise
 
 
-def _within(reader: Reader, wanted: list[str], span: Span, rows: range, size: int) -> Iterator[Batch]:
-    position = span.first_row
-    for batch in reader.small_batches(wanted, span.start, span.stop, size):
-        chosen = slice(max(rows.start - position, 0), rows.stop - position)
+def _within(reader: Reader, wanted: list[str], spans: list[Span], rows: range) -> Iterator[Batch]:
+    """The file is checked before its last batch is given, so no caller ends with rows of two versions."""
+    position = spans[0].first_row
+    end = min(rows.stop, spans[-1].first_row + spans[-1].rows)
+    for batch in chain.from_iterable(reader.batches(wanted, span.start, span.stop) for span in spans):
+        chosen = slice(max(rows.start - position, 0), end - position)
         position += len(batch[0])
+        if position >= end:
+            reader.check_unchanged()
         if position > rows.start:
             yield [column[chosen] for column in batch]
-        if position >= rows.stop:
+        if position >= end:
             return
+    reader.check_unchanged()
 
 
 def _open(extent: Extent, span: Span) -> tuple[File, Reader]:

@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 import numpy.typing as npt
+import pyarrow as pa
 
 from scorefleet.errors import ScorefleetError
 
@@ -38,13 +39,6 @@ def allocate(shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
         return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
 
 
-def release(data: memoryview) -> None:
-    """Gives back the pages of a spilled file that have been read. They return from the file if they are read again."""
-    owner = getattr(getattr(data.obj, "base", None), "obj", None)
-    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        owner.madvise(mmap.MADV_DONTNEED)
-
-
 class Spool:
     """An array of unknown length, given a piece at a time."""
 
@@ -71,6 +65,14 @@ class Spool:
             return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0, self._dtype), *pieces])
         with _disk(), self._file as file:
             return np.frombuffer(mmap.mmap(file.fileno(), 0), self._dtype)
+
+    def as_file(self) -> pa.NativeFile:
+        """In place of `finish`. What is read from it does not stay in the process's memory, as mapped pages do."""
+        if self._file is None:
+            return pa.BufferReader(pa.py_buffer(self.finish()))
+        file = self._file
+        self._file = None
+        return pa.PythonFile(file, "r")
 
     def __del__(self) -> None:
         if self._file:

@@ -8,10 +8,11 @@ from itertools import chain
 from typing import Any
 
 from scorefleet.errors import InputError
+from scorefleet.inputs.blocks import Text
 from scorefleet.inputs.files import File, locate
-from scorefleet.inputs.formats.arrow import ArrowReader
+from scorefleet.inputs.formats.arrow import arrow_reader
 from scorefleet.inputs.formats.csv import CsvReader
-from scorefleet.inputs.formats.json import JsonLinesReader, JsonReader, true_format
+from scorefleet.inputs.formats.json import JsonLinesReader, JsonReader
 from scorefleet.inputs.formats.lines import LinesReader
 from scorefleet.inputs.formats.memory import memory_reader
 from scorefleet.inputs.formats.reader import Batch, Counted, Reader
@@ -35,6 +36,8 @@ class Table:
         self.layout: Layout = {}
         self._parts = parts
         self._open: dict[str, Reader] = {}
+        self._closed: dict[str, Reader] = {}
+        """A reader of a file in place is small when closed, and remembers what it has found."""
 
     @classmethod
     def find(cls, given: Any, name: str, options: ReadOptions, roles: Sequence[str]) -> "Table":
@@ -48,8 +51,8 @@ class Table:
         form = first.format or options.input_format or "text"
         text = None
         if form in ("json", "jsonl") and not file.is_folder:
-            text = first.text(options.encoding, form)
-            form = true_format(text, form)
+            text = Text(first, options.encoding, form)
+            form = text.true_format()
         table = cls(file.name, file.address, form, options.encoding, parts)
         return table._laid_out(part, open_reader(first, form, options.encoding, text), options, roles)
 
@@ -71,29 +74,29 @@ class Table:
         reader.layout = self.layout
         return reader
 
-    @cached_property
-    def _footers(self) -> dict[str, Reader]:
-        """A Parquet reader that is closed is small, and still knows its columns and rows."""
-        if self.format != "parquet" or len(self._parts) == 1:
-            return {}
-
-        def closed(part: str) -> Reader:
-            reader = self._open.get(part) or self._new_reader(part)
-            reader.close()
-            return reader
-
-        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
-            return dict(zip(self._parts, pool.map(closed, self._parts), strict=True))
-
     def _reader(self, part: str) -> Reader:
         if part not in self._open:
-            for reader in self._open.values():
-                reader.close()
-            self._open = {part: self._footers.get(part) or self._new_reader(part)}
+            for other, reader in self._open.items():
+                self._put_away(other, reader)
+            self._open = {part: self._closed.get(part) or self._new_reader(part)}
         return self._open[part]
 
+    def _put_away(self, part: str, reader: Reader) -> None:
+        reader.close()
+        if reader.fingerprint:
+            self._closed[part] = reader
+
     def _readers(self) -> Iterator[tuple[str, Reader]]:
+        if self.format == "parquet":
+            self._read_footers()
         return ((part, self._reader(part)) for part in self._parts or [""])
+
+    def _read_footers(self) -> None:
+        """Many at once, since each is a wait on a remote file system."""
+        known = self._open.keys() | self._closed.keys()
+        unread = [part for part, file in self._parts.items() if part not in known and file.is_read_in_place]
+        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+            list(pool.map(lambda part: self._put_away(part, self._new_reader(part)), unread))
 
     @cached_property
     def names_by_part(self) -> dict[str, list[str]]:
@@ -109,13 +112,16 @@ class Table:
     def partitions(self) -> tuple[Partition, ...]:
         return tuple(Partition(part, *span) for part, reader in self._readers() for span in reader.partitions())
 
-    @property
-    def is_read_in_place(self) -> bool:
-        """Whether its rows can be counted quickly, and any of them read with no copy of the file."""
-        return self.format == "parquet" and all(file.is_read_in_place for file in self._parts.values())
-
-    def counted(self) -> Iterator[tuple[str, Counted]]:
-        return ((part, counted) for part, reader in self._readers() for counted in reader.counted())
+    def counted(self, fewest_rows: int) -> Iterator[tuple[str, str, list[Counted]]]:
+        """Each part's name, fingerprint and partitions. Nothing unless another process could read all in place."""
+        if not all(file.is_read_in_place and not file.needs_password for file in self._parts.values()):
+            return
+        if not all(reader.fingerprint for _, reader in self._readers()):
+            return
+        for part, reader in self._readers():
+            if len(self._parts) > 1 or reader.may_have(fewest_rows):
+                with self._parts[part].reading():
+                    yield part, reader.fingerprint, reader.counted()
 
     def metadata(self) -> dict[str, str]:
         return next(self._readers())[1].metadata()
@@ -127,10 +133,12 @@ class Table:
     def batches(self, wanted: list[str], partitions: Sequence[Partition]) -> Iterator[Batch]:
         for part, start, stop in partitions:
             with self._parts[part].reading() if self._parts else nullcontext():
-                yield from (batch for batch in self._reader(part).batches(wanted, start, stop) if len(batch[0]))
+                reader = self._reader(part)
+                yield from (batch for batch in reader.batches(wanted, start, stop) if len(batch[0]))
+                reader.check_unchanged()
 
 
-def open_reader(file: File, form: str, encoding: str, text: memoryview | None = None) -> Reader:
+def open_reader(file: File, form: str, encoding: str, text: Text | None = None) -> Reader:
     if form == "parquet":
         from scorefleet.inputs.formats.parquet import ParquetReader
 
@@ -138,17 +146,17 @@ def open_reader(file: File, form: str, encoding: str, text: memoryview | None = 
             return ParquetReader(file)
     if form == "arrow":
         with file.reading():
-            return ArrowReader(file)
+            return arrow_reader(file)
     if form == "excel":
         from scorefleet.inputs.formats.excel import ExcelReader
 
         return ExcelReader(file)
     if text is None:
-        text = file.text(encoding, form)
+        text = Text(file, encoding, form)
     if not len(text):
         raise InputError(f"{file.name} is empty. Give at least one row.")
     if form in _DELIMITERS:
-        return CsvReader(text, file.name, _DELIMITERS[form])
+        return CsvReader(text, _DELIMITERS[form])
     if form == "text":
-        return LinesReader(text, file.name)
-    return JsonReader(text, file.name) if form == "json" else JsonLinesReader(text, file.name)
+        return LinesReader(text)
+    return JsonReader(text) if form == "json" else JsonLinesReader(text)

@@ -14,13 +14,13 @@ import pyarrow.csv
 
 from scorefleet.columns import TEXT, mask_of, scalar_of
 from scorefleet.errors import InputError
-from scorefleet.inputs import blocks, spill
+from scorefleet.inputs import blocks
 from scorefleet.inputs.arrays import blank, take
-from scorefleet.inputs.blocks import arrow_stream, head, line_at, line_end, too_long
+from scorefleet.inputs.blocks import Text, arrow_stream, too_long
 from scorefleet.inputs.formats import header
 from scorefleet.inputs.formats.header import Row
 from scorefleet.inputs.formats.lines import lines_of, start_with_ids
-from scorefleet.inputs.formats.reader import Batch, Reader
+from scorefleet.inputs.formats.reader import Batch, TextReader
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.plan import Layout
 from scorefleet_kernels.csv_quotes import check_quotes
@@ -34,12 +34,11 @@ def csv_layout(delimiter: str, header_line: int, options: ReadOptions) -> Layout
     return {"delimiter": delimiter, "header_line": header_line, "quotes": not options.literal_quotes}
 
 
-class CsvReader(Reader):
-    def __init__(self, text: memoryview, name: str, usual_delimiter: str) -> None:
-        super().__init__(name)
-        self._text = text
+class CsvReader(TextReader):
+    def __init__(self, text: Text, usual_delimiter: str) -> None:
+        super().__init__(text)
         self._usual_delimiter = usual_delimiter
-        self._first_lines = _lines(head(text))
+        self._first_lines = _lines(text.head())
 
     def find_layout(self, options: ReadOptions, roles: Sequence[str]) -> Layout:
         """The delimiter is the one that gives the best header."""
@@ -87,15 +86,18 @@ class CsvReader(Reader):
         return self._names
 
     def partitions(self) -> list[tuple[int, int]]:
+        return self._partitions
+
+    @cached_property
+    def _partitions(self) -> list[tuple[int, int]]:
         start = len("".join(self._first_lines[: self.layout["header_line"]]).encode())
         found = []
         while start < len(self._text):
-            stop = line_end(self._text, start + blocks.BLOCK_BYTES)
+            stop = self._text.line_end(start + blocks.BLOCK_BYTES)
             if self.layout["quotes"]:
                 stop = self._past_quotes(start, stop)
             found.append((start, stop))
             start = stop
-            spill.release(self._text)
         return found
 
     def _past_quotes(self, start: int, stop: int) -> int:
@@ -103,24 +105,28 @@ class CsvReader(Reader):
 
         Arrow reads on past a quote that is never closed, and drops the quotes of `"No" change`, both silently.
         """
-        data = np.frombuffer(self._text, np.uint8)
-        data.setflags(write=False)  # Numba would compile the kernel again for a writable array.
+        delimiter = ord(self.layout["delimiter"])
+        beyond = blocks.HEAD_BYTES
         while True:
-            start, is_sound = check_quotes(data, start, stop, ord(self.layout["delimiter"]), blocks.LONGEST_LINE_BYTES)
-            if not is_sound:
+            end = self._text.line_end(stop + beyond)
+            data = np.asarray(self._text.block(start, end))
+            place, is_sound = check_quotes(data, 0, stop - start, delimiter, blocks.LONGEST_LINE_BYTES)
+            if is_sound:
+                start += place
+                if start <= stop:
+                    return stop
+                stop = self._text.line_end(start)  # A field went on past the last line.
+            elif end < len(self._text) and beyond < blocks.LONGEST_LINE_BYTES:
+                beyond = blocks.LONGEST_LINE_BYTES  # The field may close further on.
+            else:
                 raise InputError(
-                    f"{self.name}, line {line_at(self._text, start)}, has a quotation mark that does not enclose a "
-                    "whole field: it is never closed, or has text or a space beside it. Write the file with a CSV "
-                    "library, or give --literal-quotes if no field is quoted."
+                    f"{self.name}, line {self._text.line_at(start + place)}, has a quotation mark that does not "
+                    "enclose a whole field: it is never closed, or has text or a space beside it. Write the file "
+                    "with a CSV library, or give --literal-quotes if no field is quoted."
                 )
-            if start <= stop:
-                return stop
-            stop = line_end(self._text, start)  # A field went on past the last line.
 
     def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
-        parsed = self._parse(start, stop)
-        spill.release(self._text)
-        for columns in parsed:
+        for columns in self._parse(start, stop):
             if self._is_padded:
                 columns = [pc.ascii_ltrim(column, " ") for column in columns]
             if self.layout["header_line"]:
@@ -134,7 +140,7 @@ class CsvReader(Reader):
 
     def _parse(self, start: int, stop: int) -> list[list[pa.Array]]:
         width = len(self._names)
-        block = self._text[start:stop]
+        block = self._text.block(start, stop)
         delimiter = self.layout["delimiter"]
         if width == 1 and re.search(b"\n", block) and not re.search(f'["{re.escape(delimiter)}]'.encode(), block):
             return [[lines_of(block)]]  # Arrow would also end a row at a CR within a line.
@@ -142,7 +148,7 @@ class CsvReader(Reader):
         try:
             table = pyarrow.csv.read_csv(
                 arrow_stream(block),
-                pyarrow.csv.ReadOptions(column_names=places, block_size=_PARSE_BYTES),
+                pyarrow.csv.ReadOptions(column_names=places, block_size=_PARSE_BYTES, use_threads=self.use_threads),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter,
                     quote_char=self.layout["quotes"] and '"',
@@ -160,8 +166,7 @@ class CsvReader(Reader):
 
     def _even_rows(self, start: int, stop: int) -> list[list[str]]:
         """For a block that Arrow refuses. A blank row of any width is an empty row."""
-        lines = _lines(str(self._text[start:stop], "utf-8"))
-        lines_before = line_at(self._text, start) - 1
+        lines = _lines(str(self._text.block(start, stop), "utf-8"))
         width = len(self._names)
         rows = []
         last_line = 0
@@ -170,12 +175,12 @@ class CsvReader(Reader):
                 fix = "Quote the texts that hold the delimiter or a line break, and remove lines that are not rows."
                 if width == 1:
                     fix += " If each line is one text, give the file the suffix .txt."
-                place = f"{self.name}, line {lines_before + row.line}"
+                place = f"{self.name}, line {self._text.line_at(start) - 1 + row.line}"
                 raise InputError(f"{place}, has {len(row.cells)} fields in place of {width}. {fix}")
             rows.append(row.cells if len(row.cells) == width else [""] * width)
             last_line = row.line
         if last_line < len(lines):
-            raise too_long(self.name, lines_before + last_line + 1)
+            raise too_long(self.name, self._text.line_at(start) + last_line)
         return rows
 
     def _check_one_header(self, columns: list[pa.Array]) -> None:

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -13,15 +14,14 @@ import pyarrow.json
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
-from scorefleet.inputs import spill
-from scorefleet.inputs.blocks import arrow_stream, line_at, line_blocks, line_end, line_spans
+from scorefleet.inputs import blocks, spill
+from scorefleet.inputs.blocks import Text, arrow_stream, too_large_json
 from scorefleet.inputs.formats.objects import ObjectReader, keys_of
-from scorefleet.inputs.formats.reader import Batch, Reader
+from scorefleet.inputs.formats.reader import Batch, Counted, TextReader
 from scorefleet.inputs.names import shown_id
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.plan import UNNAMED, Layout
 
-_SAMPLE_BYTES = 1 << 16
 _DEEPEST_TYPE = 16
 _ARROW_TYPES = {str: TEXT, float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
 _PLAIN_TYPES = {*_ARROW_TYPES.values(), pa.list_(TEXT)}
@@ -55,64 +55,69 @@ def _problem(error: Exception) -> str:
     return f"is not valid JSON{reason}. Write it again with a JSON library, and check that it is not cut short."
 
 
-def true_format(text: memoryview, by_suffix: str) -> str:
-    """Hugging Face writes JSON Lines as `.json`, and many scripts dump one array as `.jsonl`."""
-    if by_suffix == "json":
-        return "jsonl" if re.match(rb"\s*\{[^\n]*\}\s*\n\s*\{", text) else "json"
-    if re.match(rb"\s*\{\s*?\n", text):
-        return "json"
-    opening = re.match(rb"\s*\[", text)
-    if not opening:
-        return "jsonl"
-    end = line_end(text, opening.end())
-    is_closed = bytes(text[max(0, end - 256) : end]).rstrip().endswith(b"]")
-    return "jsonl" if is_closed and re.compile(rb"\S").search(text, end) else "json"
-
-
 class JsonReader(ObjectReader):
-    def __init__(self, text: memoryview, name: str) -> None:
+    def __init__(self, text: Text) -> None:
+        name = text.name
+        if len(text) > blocks.LARGEST_JSON_BYTES:
+            raise too_large_json(name)
+        content = str(text.block(0, len(text)), "utf-8")
+        text.close()
         try:
-            value = _DECODER.decode(str(text, "utf-8"))
+            value = _DECODER.decode(content)
         except (ValueError, RecursionError, _RepeatedKeyError) as error:
             line = f", line {error.lineno}," if isinstance(error, json.JSONDecodeError) else ""
             raise InputError(f"{name}{line} {_problem(error)}") from None
         super().__init__(value, name)
 
 
-class JsonLinesReader(Reader):
+class JsonLinesReader(TextReader):
     """Arrow parses the blocks whose rows are like the first ones, and Python any other."""
 
-    def __init__(self, text: memoryview, name: str) -> None:
-        super().__init__(name)
-        self._text = text
-        blocks = (self._values(start, start + len(block)) for start, block in line_blocks(text, _SAMPLE_BYTES))
-        self._sample: list[Any] = next(filter(None, blocks), [])
-        self._types = _field_types([record for record in self._sample if isinstance(record, dict)])
+    def __init__(self, text: Text) -> None:
+        super().__init__(text)
+        sample: list[Any] = next(filter(None, (self._values(*span) for span in text.spans(blocks.HEAD_BYTES))), [])
+        records = [record for record in sample if isinstance(record, dict)]
+        self._has_records = bool(records)
+        self._types = _field_types(records)
         self._parsed: dict[int, pa.Table] = {}
         """By their start, the blocks of a small file, which the search for names has parsed already."""
 
     def find_layout(self, options: ReadOptions, roles: Sequence[str]) -> Layout:
-        return {"shape": "records" if any(isinstance(value, dict) for value in self._sample) else "texts"}
+        return {"shape": "records" if self._has_records else "texts"}
 
-    def partitions(self) -> list[tuple[int, int]]:
-        return line_spans(self._text)
+    def close(self) -> None:
+        super().close()
+        self._parsed.clear()
 
     def names(self) -> list[str]:
         if self.layout["shape"] == "texts":
             return [UNNAMED]
-        rows = 0
+        self.counted()
+        return list(self._types)
+
+    def may_have(self, rows: int) -> bool:
+        return self.layout["shape"] == "records" or super().may_have(rows)
+
+    def counted(self) -> list[Counted]:
+        return super().counted() if self.layout["shape"] == "texts" else self._searched
+
+    @cached_property
+    def _searched(self) -> list[Counted]:
+        """Looks through every row for fields that the first ones lack, which counts them too."""
+        counted = []
+        rows_before = 0
         for start, stop in self.partitions():
             table = self._table(start, stop, self._types, other_fields="error")
             if table is None:
                 records = self._values(start, stop)
-                late = [key for key in keys_of(records, self.name, rows) if key not in self._types]
+                late = [key for key in keys_of(records, self.name, rows_before) if key not in self._types]
                 self._types |= {key: _type_of([record.get(key) for record in records]) for key in late}
-                rows += len(records)
-                continue
-            rows += len(table)
-            if len(self._text) <= spill.THRESHOLD_BYTES:
+            elif len(self._text) <= spill.THRESHOLD_BYTES:
                 self._parsed[start] = table
-        return list(self._types)
+            rows = len(records if table is None else table)
+            counted.append(Counted(start, stop, rows))
+            rows_before += rows
+        return counted
 
     def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
         if self.layout["shape"] == "texts":
@@ -132,7 +137,7 @@ class JsonLinesReader(Reader):
 
     def _table(self, start: int, stop: int, types: dict[str, pa.DataType], other_fields: str) -> pa.Table | None:
         """Arrow's reading, unless a row needs a closer look: it is odd, or has a field of another type."""
-        block = self._text[start:stop]
+        block = self._text.block(start, stop)
         data = np.asarray(block)
         firsts = data[np.flatnonzero(data[:-1] == ord("\n")) + 1]
         if data[0] != ord("{") or not np.isin(firsts, list(b"{\r\n")).all():  # Arrow can crash on a line `null`.
@@ -140,15 +145,13 @@ class JsonLinesReader(Reader):
         try:
             schema = pa.schema(types.items())
             options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=other_fields)
-            return pyarrow.json.read_json(arrow_stream(block), parse_options=options)
+            return pyarrow.json.read_json(arrow_stream(block), pyarrow.json.ReadOptions(self.use_threads), options)
         except (pa.ArrowException, UnicodeError):
             return None
-        finally:
-            spill.release(block)
 
     def _values(self, start: int, stop: int) -> list[Any]:
         values = []
-        for number, line in enumerate(str(self._text[start:stop], "utf-8").split("\n")):
+        for number, line in enumerate(str(self._text.block(start, stop), "utf-8").split("\n")):
             line = line.lstrip("\ufeff").strip()
             if not line:
                 continue
@@ -157,9 +160,8 @@ class JsonLinesReader(Reader):
             except (ValueError, RecursionError, _RepeatedKeyError) as error:
                 if re.search(r"\}\r\{", line):
                     raise InputError(f"{self.name} ends its lines with CR alone. Save it with LF or CRLF.") from None
-                place = f"{self.name}, line {line_at(self._text, start) + number}"
+                place = f"{self.name}, line {self._text.line_at(start) + number}"
                 raise InputError(f"{place}, {_problem(error)} JSON Lines has one value a line.") from None
-        spill.release(self._text)
         return values
 
 

@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import TEXT_LISTS
 from scorefleet.errors import InputError
-from scorefleet.inputs import spill
-from scorefleet.inputs.blocks import as_one_text, head, line_blocks, line_spans
-from scorefleet.inputs.formats.reader import Batch, Reader
+from scorefleet.inputs.blocks import as_one_text, line_ends
+from scorefleet.inputs.formats.reader import Batch, Counted, TextReader
 from scorefleet.inputs.names import SECTIONS, kind_of
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.plan import UNNAMED, Layout
@@ -20,18 +19,14 @@ from scorefleet.inputs.plan import UNNAMED, Layout
 log = logging.getLogger(__name__)
 
 
-class LinesReader(Reader):
+class LinesReader(TextReader):
     """Its layout says whether `tabs` part a line into several references."""
-
-    def __init__(self, text: memoryview, name: str) -> None:
-        super().__init__(name)
-        self._text = text
 
     def find_layout(self, options: ReadOptions, roles: Sequence[str]) -> Layout:
         role = roles[0] if roles else "prediction"
         tabs = role == "reference" and options.several_references
         if not options.plain_lines:
-            _check_is_lines(head(self._text), self.name, role)
+            _check_is_lines(self._text.head(), self.name, role)
             if not tabs:
                 self._check_tabs(role)
         return {"tabs": tabs}
@@ -39,20 +34,22 @@ class LinesReader(Reader):
     def names(self) -> list[str]:
         return [UNNAMED]
 
-    def partitions(self) -> list[tuple[int, int]]:
-        return line_spans(self._text)
+    def counted(self) -> list[Counted]:
+        """The last byte of a block ends a line, whatever it is."""
+        return [
+            Counted(start, stop, 1 + line_ends(self._text.block(start, stop)[:-1])) for start, stop in self.partitions()
+        ]
 
     def batches(self, wanted: list[str], start: int, stop: int) -> Iterator[Batch]:
-        lines = lines_of(self._text[start:stop])
-        spill.release(self._text)
+        lines = lines_of(self._text.block(start, stop))
         yield [pc.split_pattern(lines, "\t").cast(TEXT_LISTS) if self.layout["tabs"] else lines]
 
     def _check_tabs(self, role: str) -> None:
-        if not any((np.asarray(block) == ord("\t")).any() for _, block in line_blocks(self._text)):
+        if not any((np.asarray(self._text.block(*span)) == ord("\t")).any() for span in self.partitions()):
             return
         rows = parted = 0
-        for _, block in line_blocks(self._text):
-            lines = lines_of(block)
+        for span in self.partitions():
+            lines = lines_of(self._text.block(*span))
             rows += len(lines)
             parted += pc.match_substring_regex(lines, r"\S *\t\s*\S").true_count
         found = f"{self.name} has a tab between texts in {parted:,} of its {rows:,} lines"
