@@ -14,6 +14,7 @@ from lexical_cases import LOOP, REPORT, SEEDED, caption_rows, report_rows, same,
 from scorefleet.columns import TEXT, TEXT_LISTS
 from scorefleet.hashing import digest
 from scorefleet.inputs.corpus import Corpus
+from scorefleet.metrics import fitting
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.cider import Cider
 from scorefleet.storage.store import LEXICAL_SHARD_ROWS
@@ -38,14 +39,14 @@ def fit(references):
 
 @pytest.fixture
 def sieved(monkeypatch):
-    monkeypatch.setattr(frequencies, "SLICE_ROWS", 7)
+    monkeypatch.setattr(fitting, "SLICE_ROWS", 7)
     monkeypatch.setattr(frequencies, "MOST_UNSIEVED", 0)
 
 
 @pytest.mark.parametrize("rows", SEEDED.values(), ids=SEEDED)
 @pytest.mark.parametrize("slice_rows", [3, 1000])
 def test_seeded_rows(rows, slice_rows, monkeypatch):
-    monkeypatch.setattr(frequencies, "SLICE_ROWS", slice_rows)
+    monkeypatch.setattr(fitting, "SLICE_ROWS", slice_rows)
     check(*rows)
 
 
@@ -62,7 +63,10 @@ def test_words_with_equal_hashes_stay_apart(sieved, monkeypatch):
 def test_the_sieve_keeps_most_single_ngrams_out_of_memory():
     rng = random.Random(0)
     texts = [[" ".join(f"word{rng.randrange(500)}" for _ in range(20))] for _ in range(500)]
-    tally = frequencies._sieved(pa.array(texts, TEXT_LISTS), lambda texts: tokenise_column(texts, "whitespace", False))
+    counts = frequencies.count_slice(
+        pa.array(texts, TEXT_LISTS), lambda texts: tokenise_column(texts, "whitespace", False)
+    )
+    tally = frequencies._sieved(lambda: iter([counts]), sum(len(text) for (text,) in texts))
     assert len(tally) < 0.3 * 500 * (19 + 18 + 17)
 
 
@@ -141,6 +145,6 @@ def test_looping_output():
     ],
 )
 def test_a_note_whenever_every_weight_is_0(references, noted, caplog, monkeypatch):
-    monkeypatch.setattr(frequencies, "SLICE_ROWS", 3)
+    monkeypatch.setattr(fitting, "SLICE_ROWS", 3)
     result = scorefleet.score([row if isinstance(row, str) else row[0] for row in references], references, SPEC)
     assert (result["cider"] == 0) == ("every weight is 0" in caplog.text) == noted

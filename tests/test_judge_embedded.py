@@ -110,7 +110,7 @@ def test_a_long_prompt_costs_its_row(stand_in):
 def test_a_judge_and_other_models_take_turns(stand_in, stand_ins):
     with scorefleet.Scorer([stand_in.spec("green"), stand_in.spec("crimson"), stand_ins.chexbert()]) as scorer:
         first = dict(scorer.score(PREDICTIONS[:3], REFERENCES[:3]))
-        loaded = scorer._workers.executor()._device_worker.device._loaded
+        loaded = scorer.workers.executor()._device_worker.device._loaded
         assert [type(model) for model in loaded.values()] == [generation.Generator]
         assert not next(iter(loaded.values()))._decoder._caches
         assert dict(scorer.score(PREDICTIONS[:3], REFERENCES[:3])) == first

@@ -10,12 +10,13 @@ import xxhash
 from scorefleet.columns import bounds_of, texts_of
 
 BLOCK_ROWS = 8192
+HASH_DIGITS = 32
 MOST_ROWS_HASHED_WHOLE = 1 << 18
 """A longer column is hashed by blocks, so that workers can each hash a part."""
 
 
 def digest(*parts: str | np.ndarray | pa.Array) -> str:
-    """A hash of the parts' values, whatever their layout in memory."""
+    """A hash of the parts' values, whatever their layout in memory. A column counts as its `column_hash`."""
     state = xxhash.xxh3_128()
     for part in parts:
         data = _bytes_of(part)
@@ -25,7 +26,6 @@ def digest(*parts: str | np.ndarray | pa.Array) -> str:
 
 
 def column_hash(column: pa.Array) -> str:
-    """Up to MOST_ROWS_HASHED_WHOLE rows, `digest` makes the same of this as of the column itself."""
     if len(column) <= MOST_ROWS_HASHED_WHOLE:
         return whole_hash(column)
     return merged_hash(block_hashes(column, BLOCK_ROWS))
@@ -33,7 +33,7 @@ def column_hash(column: pa.Array) -> str:
 
 def whole_hash(column: pa.Array) -> str:
     if isinstance(column, pa.LargeListArray):
-        return digest(bounds_of(column), column.flatten())
+        return digest(bounds_of(column), whole_hash(column.flatten()))
     return digest(*texts_of(column))
 
 
@@ -50,7 +50,7 @@ def _bytes_of(part: str | np.ndarray | pa.Array) -> memoryview:
     if isinstance(part, str):
         return memoryview(part.encode())
     if isinstance(part, pa.Array):
-        return _bytes_of(whole_hash(part))
+        return _bytes_of(column_hash(part))
     return np.ascontiguousarray(part).data
 
 

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
 
 
 @contextmanager
@@ -15,3 +17,35 @@ def reading_quietly() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
+
+
+class Note(NamedTuple):
+    topic: str
+    """The same wherever one check says the same of one thing, whatever its counts."""
+    text: str
+
+
+_held: ContextVar[list[Note] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_notes() -> Iterator[list[Note]]:
+    """For work on some of the rows. This thread's notes go to the list, so that each can be said once for all."""
+    for name, logger in list(logging.root.manager.loggerDict.items()):
+        if name.startswith("scorefleet.") and isinstance(logger, logging.Logger):
+            logger.addFilter(_is_not_held)
+    notes: list[Note] = []
+    token = _held.set(notes)
+    try:
+        yield notes
+    finally:
+        _held.reset(token)
+
+
+def _is_not_held(record: logging.LogRecord) -> bool:
+    notes = _held.get()
+    if notes is None:
+        return True
+    subject = record.args[0] if isinstance(record.args, tuple) and record.args else ""
+    notes.append(Note(f"{record.msg} {subject}", record.getMessage()))
+    return False

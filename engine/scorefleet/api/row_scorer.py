@@ -11,9 +11,7 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics import plugins
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Fit, FittedJob, Resolved
-from scorefleet.runtime.workers import Workers
 from scorefleet.stats.tally import Tally
-from scorefleet.text.cleaning import clean, parse_steps
 
 SYSTEM = "predictions"
 NO_FIT = Fit({}, "")
@@ -24,16 +22,7 @@ class RowScorer(Scorer):
 
     def __init__(self, metrics: Metrics, **options: Any) -> None:
         super().__init__(metrics, **options)
-        self._steps = parse_steps(self._cleaner.names)
         self._is_checked = False
-
-    @property
-    def workers(self) -> Workers:
-        return self._workers
-
-    @property
-    def accepts_markup(self) -> bool:
-        return "none" in self._cleaner.names
 
     @property
     def fit_digests(self) -> list[str]:
@@ -50,20 +39,16 @@ class RowScorer(Scorer):
                     "Give fit_on= (--fit-on FILE for a command) the training references."
                 )
 
-    def cleaned(self, corpus: Corpus) -> Corpus:
-        """By the user's own steps."""
-        return clean(corpus, self._steps)
-
     def resolved(self, cleaned: Corpus) -> list[Resolved]:
         """Each request, ready for these texts. One that lacks a fit has `NO_FIT`.
 
         Whether the defaults suit the references' script is judged on the first texts alone. Otherwise one small batch
         in another script would stop a long run.
         """
-        corpora = self._corpora(cleaned)
+        corpora = self.corpora(cleaned)
         if not self._is_checked:
             _check([request.metric for request in self.requests], corpora)
-        with self._workers.lock:
+        with self.workers.lock:
             metrics = self._metrics_for(cleaned)
             _check(metrics, corpora)
             fits = [fit or NO_FIT for fit in self._fits_of(metrics)]
@@ -76,7 +61,7 @@ class RowScorer(Scorer):
             return []
         corpus = jobs[0].corpus
         tally = Tally(len(corpus), corpus.ids, keep_rows=True)
-        with self._workers.lock:
+        with self.workers.lock:
             self._run(jobs, tally)
         assert tally.rows is not None
         return [tally.rows[number, SYSTEM] for number in range(len(jobs))]

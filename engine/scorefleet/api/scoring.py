@@ -1,14 +1,19 @@
 """`score` and `Scorer`, which the commands call too."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from scorefleet.errors import InputError
+from scorefleet.hashing import MOST_ROWS_HASHED_WHOLE
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.describe import describe
-from scorefleet.inputs.load import load_corpus, references_alone
+from scorefleet.inputs.in_step import CannotStream, FilesInStep, files_in_step
+from scorefleet.inputs.load import Opener, load_corpus, references_alone
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import PathName
+from scorefleet.inputs.spans import Unreachable
 from scorefleet.metrics import plugins
 from scorefleet.metrics.base import Context, Metric, Needs
 from scorefleet.metrics.job import Fit, FittedJob, Request, Resolved, make_jobs
@@ -20,12 +25,14 @@ from scorefleet.runtime.scoring import Scoring
 from scorefleet.runtime.workers import Workers
 from scorefleet.stats.result import Result, Scored
 from scorefleet.stats.tally import Tally
-from scorefleet.storage.naming import name_of_test_set
+from scorefleet.storage.naming import checked_name, name_of_test_set
 from scorefleet.text.markup import check_markup
 
 if TYPE_CHECKING:
     from scorefleet.storage.annotations import KeptAnnotations
     from scorefleet.storage.run_dir import RunDir
+
+log = logging.getLogger(__name__)
 
 Metrics = str | Metric | Sequence[str | Metric] | None
 
@@ -47,10 +54,17 @@ class Cleaner:
         self.names += new
         self._steps += new
 
+    @property
+    def accepts_markup(self) -> bool:
+        return "none" in self.names
+
+    def clean(self, corpus: Corpus) -> Corpus:
+        return _cleaned(corpus, self._steps)
+
     def apply(self, corpus: Corpus) -> tuple[Corpus, dict[str, dict[str, int]]]:
         """The cleaned texts, and by system the counts of rows that still have markup."""
-        corpus = _cleaned(corpus, self._steps)
-        return corpus, check_markup(corpus, accepted="none" in self.names)
+        corpus = self.clean(corpus)
+        return corpus, check_markup(corpus, self.accepts_markup)
 
 
 def _cleaned(corpus: Corpus, steps: Sequence[str]) -> Corpus:
@@ -83,7 +97,7 @@ class Scorer:
         **options: Any,
     ) -> None:
         self.requests: list[Request] = []
-        self._cleaner = Cleaner(clean)
+        self.cleaner = Cleaner(clean)
         self._preset_steps: tuple[str, ...] = ()
         self._reading: dict[str, Any] = {}
         if preset is not None:
@@ -91,7 +105,7 @@ class Scorer:
 
             chosen = load_preset(preset, changes)
             self.requests = chosen.requests
-            self._cleaner.add(chosen.markup_steps)
+            self.cleaner.add(chosen.markup_steps)
             self._preset_steps = tuple(step for step in chosen.clean if step not in chosen.markup_steps)
             self._reading = chosen.read
         elif changes:
@@ -103,8 +117,8 @@ class Scorer:
         if not self.requests:
             raise InputError("The list of metrics is empty. Name one, or leave the list out for the defaults.")
         has_models = any(request.metric.loads_model for request in self.requests)
-        self._workers = Workers(RunOptions(**options), has_models, remember)
-        self._progress = progress or Progress()
+        self.workers = Workers(RunOptions(**options), has_models, remember)
+        self.progress = progress or Progress()
         self._resolved: dict[bool, list[Metric]] = {}
         self._fit_on = None if fit_on is None else self._fit_corpora(fit_on)
         self._fits: dict[tuple[int, Metric], Fit] = {}
@@ -125,31 +139,54 @@ class Scorer:
 
         A dict of predictions is several systems by name, and a list in place of a reference is that row's references.
         `out` is a run directory, which keeps the results and serves those that it already has. `test_set` names the
-        references in the records and in that directory. `explain` is a file for the judges' words.
+        references in the records and in that directory. `explain` is a file for the judges' words. Without
+        `keep_rows` the result may lack `rows`, and large inputs take far less disk.
         """
         reading = self.read_options(**options)
         if reading.metadata and out is None:
             raise InputError("--metadata serves `compare` and `report`, which read a run directory. Name one with -o.")
-        corpus = load_corpus(predictions, references, sources, reading, references_optional=self.references_optional)
-        if out is None:
-            name = name_of_test_set(corpus, test_set)
-            result = self.score_corpus(corpus, explain=explain, keep_rows=keep_rows).result
-            result.test_set = name
-            return result
-        from scorefleet.storage.run_dir import RunDir
-
-        run = RunDir(out)
-        run.check_test_set(corpus, test_set)
-        scored = self.score_corpus(corpus, run, explain=explain)
-        scored.result.rename(run.write(scored, test_set))
+        if test_set is not None:
+            checked_name(test_set)
+        run = None if out is None else _run_dir(out)
+        opener = Opener(reading)
+        scored = None
+        try:
+            files = files_in_step(predictions, references, sources, opener, self.references_optional)
+            scored = self._score_in_step(files, run, test_set, explain, keep_rows)
+        except CannotStream as error:
+            cause = str(error)
+        except Unreachable as error:
+            cause = f"a worker cannot use the same files: {str(error).rstrip('.')}"
+            opener = Opener(reading)  # They may have changed.
+        if scored is None:
+            corpus = load_corpus(predictions, references, sources, reading, self.references_optional, opener)
+            if len(corpus) > MOST_ROWS_HASHED_WHOLE or self.workers.are_a_cluster:
+                log.info("This process reads the inputs whole and hands out their rows, since %s.", cause)
+            if run:
+                run.check_test_set(corpus, test_set)
+            scored = self.score_corpus(corpus, run, explain=explain, keep_rows=keep_rows or run is not None)
+        if run:
+            scored.result.rename(run.write(scored, test_set))
+        else:
+            scored.result.test_set = name_of_test_set(scored.corpus, test_set)
         return scored.result
 
     __call__ = score
 
+    def _score_in_step(
+        self, files: FilesInStep, run: "RunDir | None", test_set: str | None, explain: PathName | None, keep_rows: bool
+    ) -> Scored:
+        from scorefleet.api.streaming import score_in_step
+
+        if explain:
+            raise CannotStream("--explain is for judges, which need all the rows at once")
+        with self.workers.lock:
+            return score_in_step(self, files, run, test_set, keep_rows)
+
     @property
     def cleaning(self) -> tuple[str, ...]:
         """All the steps that any metric's texts go through."""
-        return self._cleaner.names + self._preset_steps
+        return self.cleaner.names + self._preset_steps
 
     @property
     def references_optional(self) -> bool:
@@ -161,7 +198,7 @@ class Scorer:
 
     def check_predictions(self, corpus: Corpus) -> None:
         """Refuses predictions whose score would be nonsense, as `score_corpus` would."""
-        self._cleaner.apply(corpus)
+        self.cleaner.apply(corpus)
 
     def score_corpus(
         self,
@@ -172,8 +209,9 @@ class Scorer:
         keep_rows: bool = True,
     ) -> Scored:
         """It fills the store of `run`, and leaves the run's tables to `run.write`."""
-        texts, markup = self._cleaner.apply(corpus)
-        corpora = self._corpora(texts)
+        corpus = run.matched(corpus) if run else corpus
+        texts, markup = self.cleaner.apply(corpus)
+        corpora = self.corpora(texts)
         # Refusals come before any model is fetched, and a model that cannot be had before any metric runs.
         for request, own in zip(self.requests, corpora, strict=True):
             with plugins.redacted(request.metric):
@@ -184,9 +222,8 @@ class Scorer:
             check_explain(explain, run, any(request.metric.is_judge for request in self.requests))
         if run:
             run.prepare()
-        with self._workers.lock:
-            metrics = self._metrics_for(corpus)
-            work = make_jobs(map(Resolved, self.requests, metrics, corpora, self._fits_of(metrics)))
+        with self.workers.lock:
+            work = make_jobs(self.resolve_for(corpora))
             tally = Tally(len(corpus), corpus.ids, keep_rows)
             self._run(work, tally, run, annotations, explain)
         counts = {system: describe(texts, system) | markup.get(system, {}) for system in texts.systems}
@@ -201,14 +238,15 @@ class Scorer:
         explain: PathName | None = None,
     ) -> None:
         """Judges come after the other metrics, since each needs a whole GPU."""
-        executor = self._workers.executor()
-        Scoring(work, tally, executor, self._progress, run.store if run else None, annotations).run()
+        executor = self.workers.executor()
+        with run.store.scoring() if run else nullcontext() as store:
+            Scoring(work, tally, executor, self.progress, store, annotations).run()
         if any(job.metric.is_judge for job in work):
             from scorefleet.runtime.judging import judge_all
 
-            judge_all(work, tally, executor, self._progress, run, explain)
+            judge_all(work, tally, executor, self.progress, run, explain)
 
-    def _corpora(self, corpus: Corpus) -> list[Corpus]:
+    def corpora(self, corpus: Corpus) -> list[Corpus]:
         """The texts as each request's metric sees them.
 
         A preset's cleaning stands in for a tokeniser. So a model that is added to it, which has its own, is spared it.
@@ -219,12 +257,17 @@ class Scorer:
             for place, request in enumerate(self.requests)
         ]
 
+    def resolve_for(self, corpora: list[Corpus]) -> list[Resolved]:
+        """Each request with its texts, its metric's defaults filled in, and its fit if `fit_on` gave one."""
+        metrics = self._metrics_for(corpora[0])
+        return list(map(Resolved, self.requests, metrics, corpora, self._fits_of(metrics)))
+
     def _metrics_for(self, corpus: Corpus) -> list[Metric]:
         has_sources = corpus.sources is not None
         earlier = self._resolved.get(has_sources)
         if not earlier or not all(files.is_here() for metric in earlier for files in getattr(metric, "files", ())):
             metrics = (request.metric for request in self.requests)
-            self._resolved[has_sources] = resolved(metrics, has_sources, self._workers)
+            self._resolved[has_sources] = resolved(metrics, has_sources, self.workers)
         for metric in self._resolved[has_sources]:
             if metric.reads_sources and not has_sources:
                 raise InputError(f"{metric.name} needs sources. Add a source column, or give --source FILE.")
@@ -237,7 +280,7 @@ class Scorer:
         if not any(request.metric.is_fitted for request in self.requests):
             raise InputError("fit_on serves cider and bertscore:idf=true, and none of these metrics is fitted.")
         corpus = references_alone(references, ReadOptions(**self._reading))
-        return self._corpora(self._cleaner.apply(corpus)[0])
+        return self.corpora(self.cleaner.apply(corpus)[0])
 
     def _fits_of(self, metrics: list[Metric]) -> Iterator[Fit | None]:
         for place, metric in enumerate(metrics):
@@ -250,7 +293,7 @@ class Scorer:
         self._resolved.clear()
 
     def close(self) -> None:
-        self._workers.close()
+        self.workers.close()
         self.resolve_again()
 
     def __enter__(self) -> Self:
@@ -261,7 +304,13 @@ class Scorer:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy may be on another machine, with other files and another device."""
-        return vars(self) | {"_resolved": {}, "_progress": Progress()}
+        return vars(self) | {"_resolved": {}, "progress": Progress()}
+
+
+def _run_dir(location: PathName) -> "RunDir":
+    from scorefleet.storage.run_dir import RunDir
+
+    return RunDir(location)
 
 
 def metrics_of(given: Metrics) -> list[Metric]:

@@ -100,8 +100,8 @@ def _utilities(pools: Pools, score: RowScore, scorer: RowScorer, progress: Progr
     pool_of_text = owners(np.diff(bounds))
     # For cleaning and checks, each candidate is a row, and its own reference.
     sources = None if pools.sources is None else take(pools.sources, pool_of_text)
-    corpus = scorer.cleaned(Corpus(lists_of(texts), {SYSTEM: texts}, sources=sources))
-    _check_markup(corpus, scorer.accepts_markup)
+    corpus = scorer.cleaner.clean(Corpus(lists_of(texts), {SYSTEM: texts}, sources=sources))
+    _check_markup(corpus, scorer.cleaner.accepts_markup)
     ((_, metric, _, fit),) = scorer.resolved(corpus)
     columns = {"candidates": lists_of(corpus.systems[SYSTEM], bounds)}
     if metric.is_judge:

@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.hashing import digest
+from scorefleet.hashing import column_hash, digest, whole_hash
+
+REFERENCES = "references"
+IDS = "ids"
+SOURCES = "sources"
+
+
+def predictions_of(system: str) -> str:
+    """The name of a system's column, beside REFERENCES, IDS and SOURCES."""
+    return f"predictions of {system}"
 
 
 @dataclass(frozen=True)
@@ -32,10 +41,25 @@ class Corpus:
     """The systems that the user named, and that keep their names in a run directory."""
     has_references: bool = True
     """False where none were given, for metrics that read none. Each row then has one empty reference."""
+    hashed_whole: bool = False
+    """Whether even long columns are hashed whole, to match the scores that format 1 left in a run directory."""
 
     def __len__(self) -> int:
         return len(self.references)
 
     @cached_property
+    def columns(self) -> dict[str, pa.Array]:
+        """Those that it has, by name."""
+        shared = {REFERENCES: self.references, IDS: self.ids, SOURCES: self.sources}
+        predictions = {predictions_of(system): texts for system, texts in self.systems.items()}
+        return {name: column for name, column in shared.items() if column is not None} | predictions
+
+    def hash_of(self, column: str) -> str:
+        return (whole_hash if self.hashed_whole else column_hash)(self.columns[column])
+
+    def hash_of_shard(self, column: str, shard: range) -> str:
+        return whole_hash(self.columns[column][shard.start : shard.stop])
+
+    @cached_property
     def references_digest(self) -> str:
-        return digest(self.references)
+        return digest(self.hash_of(REFERENCES))

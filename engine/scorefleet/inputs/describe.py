@@ -1,5 +1,6 @@
 """Counts of what makes a system's scores misleading."""
 
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -30,18 +31,41 @@ def measure(corpus: Corpus, system: str) -> Measures:
     return Measures(*count_words_and_hash(predictions), reference_words, empty_references)
 
 
-def summarise(measures: Measures, has_references: bool) -> dict[str, float]:
-    hashes = np.sort(measures.hashes)
-    counts: dict[str, float] = {
-        "empty": len(hashes) - int(np.count_nonzero(measures.words)),
-        "distinct": 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1])),
-    }
+class Sums(NamedTuple):
+    """Of some rows' measures."""
+
+    empty: int
+    words: int
+    reference_words: float
+    empty_references: int
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(*map(add, self, other))
+
+
+def sums_of(measures: Measures) -> Sums:
+    return Sums(
+        empty=len(measures.words) - int(np.count_nonzero(measures.words)),
+        words=int(measures.words.sum()),
+        reference_words=float(measures.reference_words.sum()),
+        empty_references=int(measures.empty_references.sum()),
+    )
+
+
+def counts_of(sums: Sums, distinct: int, has_references: bool) -> dict[str, float]:
+    counts: dict[str, float] = {"empty": sums.empty, "distinct": distinct}
     if not has_references:
         return counts
-    if np.count_nonzero(measures.empty_references):
-        counts = {"empty references": int(measures.empty_references.sum()), **counts}
-    counts["length ratio"] = float(measures.words.sum() / max(measures.reference_words.sum(), 1))
+    if sums.empty_references:
+        counts = {"empty references": sums.empty_references, **counts}
+    counts["length ratio"] = sums.words / max(sums.reference_words, 1)
     return counts
+
+
+def summarise(measures: Measures, has_references: bool) -> dict[str, float]:
+    hashes = np.sort(measures.hashes)
+    distinct = 1 + int(np.count_nonzero(hashes[1:] != hashes[:-1]))
+    return counts_of(sums_of(measures), distinct, has_references)
 
 
 def describe(corpus: Corpus, system: str) -> dict[str, float]:

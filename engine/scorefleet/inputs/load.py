@@ -1,5 +1,6 @@
 """From what the user gave to a corpus. Each input goes one way: decide, read, convert, join."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,22 +17,48 @@ from scorefleet.inputs.decide import decide, likely_system_column
 from scorefleet.inputs.ids import RepeatedIdsError, check_ids
 from scorefleet.inputs.metadata import check_metadata
 from scorefleet.inputs.options import ReadOptions
+from scorefleet.inputs.paths import PathName, is_path
+from scorefleet.inputs.plan import Plan
 from scorefleet.inputs.read import Rows, by_system, read_rows
 from scorefleet.inputs.systems import by_name, several, single
 from scorefleet.inputs.table import Table
 
-__all__ = ["References", "add_systems", "load_corpus", "load_references", "references_alone"]
+
+class Opener:
+    """Opens inputs and decides their plans. A file can be looked at before it is read, at no second cost."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.options = options
+        self.kept: dict[tuple[str, Sequence[str]], tuple[Table, Plan]] = {}
+
+    def open(self, given: Any, roles: Sequence[str], name: str, **choices: bool) -> tuple[Table, Plan]:
+        """`name` is for an input in memory, and `choices` are those of `decide`."""
+        if is_path(given) and (kept := self.kept.pop((os.fspath(given), roles), None)):
+            return kept
+        table = Table.find(given, name, self.options, roles)
+        return table, decide(table, roles, self.options, **choices)
+
+    def open_and_keep(self, path: PathName, roles: Sequence[str], **choices: bool) -> tuple[Table, Plan]:
+        name = f"{roles[0]}s"
+        opened = self.kept[os.fspath(path), roles] = self.open(path, roles, name, **choices)
+        return opened
 
 
 def load_corpus(
-    predictions: Any, references: Any, sources: Any, options: ReadOptions, references_optional: bool = False
+    predictions: Any,
+    references: Any,
+    sources: Any,
+    options: ReadOptions,
+    references_optional: bool = False,
+    opener: Opener | None = None,
 ) -> Corpus:
     """With `references_optional`, sources will do where no references are given or found."""
-    loaded = load_references(references, sources, options, references_optional)
+    opener = opener or Opener(options)
+    loaded = load_references(references, sources, options, references_optional, opener)
     inputs, named = by_name(predictions, loaded.joined)
     systems: dict[str, Rows] = {}
     given_names = set(named)
-    for name, rows in _read_predictions(loaded, inputs, options).items():
+    for name, rows in _read_predictions(loaded, inputs, opener).items():
         if "system" not in rows.columns:
             found = {name: rows}
         else:
@@ -44,18 +71,19 @@ def load_corpus(
         if found.keys() & systems.keys():
             raise InputError(f"Two systems are named {min(found.keys() & systems.keys())}. Name one with NAME=FILE.")
         systems |= found
-    corpus = _checked_corpus(loaded, systems, options)
+    corpus = checked_corpus(loaded, systems, options)
     if options.metadata and loaded.joined is None:
         check_metadata(options, next(iter(systems.values())))
     return replace(corpus, given_names=frozenset(given_names)) if given_names else corpus
 
 
 def load_references(
-    references: Any, sources: Any, options: ReadOptions, references_optional: bool = False
+    references: Any, sources: Any, options: ReadOptions, references_optional: bool = False, opener: Opener | None = None
 ) -> References:
+    opener = opener or Opener(options)
     inputs = [] if references is None else several(references, "references")
-    read = [_read(given, ("reference",), "references", options, alone=len(inputs) == 1) for given in inputs]
-    source = None if sources is None else _read(single(sources, "sources"), ("source",), "sources", options)
+    read = [_read(given, ("reference",), "references", opener, alone=len(inputs) == 1) for given in inputs]
+    source = None if sources is None else _read(single(sources, "sources"), ("source",), "sources", opener)
     loaded = join_references(read, source, options, references_optional)
     if options.metadata and loaded.joined is not None:
         check_metadata(options, loaded.joined)
@@ -73,20 +101,24 @@ def add_systems(references: References, systems: Mapping[str, Any], options: Rea
     """Each input is one system, under the name that it has here."""
     if options.system_column:
         raise InputError("Here each file is one system. Leave --system-column out, or use `scorefleet score`.")
-    return _checked_corpus(references, _read_predictions(references, systems, options), options)
+    return checked_corpus(references, _read_predictions(references, systems, Opener(options)), options)
 
 
-def _read_predictions(references: References, inputs: Mapping[str, Any], options: ReadOptions) -> dict[str, Rows]:
-    roles = ("prediction",) if references.inputs else ("prediction", "reference")
+def prediction_roles(has_reference_inputs: bool) -> tuple[str, ...]:
+    return ("prediction",) if has_reference_inputs else ("prediction", "reference")
+
+
+def _read_predictions(references: References, inputs: Mapping[str, Any], opener: Opener) -> dict[str, Rows]:
+    roles = prediction_roles(bool(references.inputs))
     read = {}
     for number, (system, given) in enumerate(inputs.items(), 1):
         # The keys of a dict could be anything, so a system is named in messages only by its place.
         name = "predictions" if len(inputs) == 1 else f"predictions of system {number}"
-        read[system] = _read(single(given, name), roles, name, options, references_optional=references.optional)
+        read[system] = _read(single(given, name), roles, name, opener, references_optional=references.optional)
     return read
 
 
-def _checked_corpus(references: References, systems: dict[str, Rows], options: ReadOptions) -> Corpus:
+def checked_corpus(references: References, systems: dict[str, Rows], options: ReadOptions) -> Corpus:
     if options.id_column or options.source_column or options.system_column or options.section or options.split:
         sources = [] if references.source is None else [references.source]
         check_options_used([*references.inputs, *sources, *systems.values()], options)
@@ -102,7 +134,7 @@ def _read(
     given: Any,
     roles: Sequence[str],
     name: str,
-    options: ReadOptions,
+    opener: Opener,
     alone: bool = True,
     references_optional: bool = False,
 ) -> Rows:
@@ -110,11 +142,12 @@ def _read(
     if isinstance(given, pa.ChunkedArray) and given.num_chunks == 1:
         given = given.chunk(0)
     role = roles[0]
+    options = opener.options
     if len(roles) == 1 and _is_plain_column(given) and not getattr(options, f"{role}_column"):
         keeps_blank = alone and not options.drop_unreferenced
         return Rows(name, {role: convert_role(role, [given], [Place(name, role, given)], keeps_blank)})
-    table = Table.find(given, name, options, roles)
-    rows = read_rows(table, decide(table, roles, options, alone, references_optional))
+    table, plan = opener.open(given, roles, name, alone=alone, references_optional=references_optional)
+    rows = read_rows(table, plan)
     rows.names = table.names
     rows.metadata = table.metadata()
     if rows.ids is not None and "system" not in rows.columns:

@@ -1,7 +1,7 @@
 """Reads the rows that a plan describes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from scorefleet.columns import TEXT
 from scorefleet.errors import InputError
-from scorefleet.hashing import digest
+from scorefleet.hashing import column_hash, digest
 from scorefleet.inputs import arrays
 from scorefleet.inputs.cells import Place, labels
 from scorefleet.inputs.convert import chosen_rows, convert
@@ -64,9 +64,12 @@ class Rows:
     @cached_property
     def record(self) -> dict[str, str] | None:
         """Where it is and what was read, for a manifest."""
+        return self.record_with(lambda role: column_hash(self.columns[role]))
+
+    def record_with(self, hash_of_role: Callable[[str], str]) -> dict[str, str] | None:
         if self.plan is None or self.plan.path is None:
             return None
-        parts = [part for role in sorted(self.columns) if role != "extra" for part in (role, self.columns[role])]
+        parts = [part for role in sorted(self.columns) if role != "extra" for part in (role, hash_of_role(role))]
         return {"path": self.plan.path, "hash": digest(*parts)}
 
     @cached_property

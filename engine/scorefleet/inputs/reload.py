@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from scorefleet.errors import InputError
+from scorefleet.hashing import whole_hash
 from scorefleet.inputs.assemble import assemble, join_references
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.files import locate
@@ -108,12 +109,17 @@ def _verified(
         except _MISFITS as error:
             cause = f" {error}" if isinstance(error, InputError) else ""
             continue
-        if rows.record == record:
+        if _has_record(rows, record):
             rows.metadata = table.metadata()
             if extra is not None:
                 rows.columns["extra"] = _extra_column(table, plan, extra)
             return rows
     raise InputError(f"{path} has changed since it was scored. Restore it, or score it again.{cause}")
+
+
+def _has_record(rows: Rows, record: Record) -> bool:
+    """Format 1 hashed even a long column whole."""
+    return record == rows.record or record == rows.record_with(lambda role: whole_hash(rows.columns[role]))
 
 
 def _extra_column(table: Table, plan: Plan, name: str) -> pa.Array:

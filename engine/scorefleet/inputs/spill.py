@@ -18,7 +18,7 @@ THRESHOLD_BYTES = 64 << 20
 
 
 @contextmanager
-def _disk() -> Iterator[None]:
+def disk() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -32,7 +32,7 @@ def allocate(shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     if size <= THRESHOLD_BYTES:
         return np.zeros(shape, dtype)
-    with _disk(), tempfile.TemporaryFile() as file:
+    with disk(), tempfile.TemporaryFile() as file:
         file.truncate(size)
         if hasattr(os, "posix_fallocate"):
             os.posix_fallocate(file.fileno(), 0, size)  # Otherwise a full disk is a SIGBUS at some later write.
@@ -52,7 +52,7 @@ class Spool:
         self._pieces.append(piece)
         self.size += len(piece)
         if self.size * self._dtype.itemsize > THRESHOLD_BYTES:
-            with _disk():
+            with disk():
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
                 self._file.writelines(piece.data for piece in self._pieces)
                 self._file.flush()
@@ -63,7 +63,7 @@ class Spool:
         self._pieces = []
         if self._file is None:
             return pieces[0] if len(pieces) == 1 else np.concatenate([np.empty(0, self._dtype), *pieces])
-        with _disk(), self._file as file:
+        with disk(), self._file as file:
             return np.frombuffer(mmap.mmap(file.fileno(), 0), self._dtype)
 
     def as_file(self) -> pa.NativeFile:

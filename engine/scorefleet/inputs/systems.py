@@ -46,6 +46,12 @@ def _may_exist(name: str) -> bool:
     return is_url(name) or os.path.lexists(address_of(name))
 
 
+def are_files(predictions: Any) -> bool:
+    if isinstance(predictions, Mapping):
+        return bool(predictions) and all(is_path(given) and not _is_one_text(given) for given in predictions.values())
+    return all(map(is_path, several(predictions, "predictions")))
+
+
 def by_name(predictions: Any, references: Rows | None) -> tuple[Mapping[str, Any], set[str]]:
     """Each system's input, and the names among them that the user gave."""
     if isinstance(predictions, Mapping):

@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest, file_digest
-from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.corpus import SOURCES, Corpus
 from scorefleet.metrics import plugins
 from scorefleet.metrics.base import Fitted, Metric, Scores
 from scorefleet.metrics.spec import written
@@ -79,6 +79,8 @@ class FittedJob:
     job: Job
     corpus: Corpus
     fitted: Fitted
+    known_key: str | None = None
+    """A worker is told it, since a fit can be large."""
 
     @property
     def metric(self) -> Metric:
@@ -87,6 +89,8 @@ class FittedJob:
     @cached_property
     def key(self) -> str:
         """All that a stored result depends on, besides its texts."""
+        if self.known_key:
+            return self.known_key
         # What a fit derives from the rest of itself, such as an index, adds nothing.
         names = sorted(name for name in self.fitted if not name.startswith("derived:"))
         fitted = (part for name in names for part in (name, _as_numbers(self.fitted[name])))
@@ -125,7 +129,7 @@ def definition(metric: Metric) -> str:
     return "|".join([metric.name, f"v{metric.revision}", *settings])
 
 
-def make_jobs(resolved: Iterable[Resolved]) -> list[FittedJob]:
+def make_jobs(resolved: Iterable[Resolved], fit_of: Callable[[Metric, Corpus], Fit] = Fit.of) -> list[FittedJob]:
     """Requests that come out equal make one job."""
     by_signature: dict[str, list[Resolved]] = {}
     for each in resolved:
@@ -137,7 +141,7 @@ def make_jobs(resolved: Iterable[Resolved]) -> list[FittedJob]:
         labels = tuple(label for each in alike for label in each.request.labels)
         by_name = not all(each.request.labels for each in alike)
         suffix = _suffix(request.metric, by_name) if names.count(metric.name) > 1 else ""
-        fitted, _ = fit or Fit.of(metric, corpus)
+        fitted, _ = fit or fit_of(metric, corpus)
         jobs.append(FittedJob(Job(metric, corpus.cleaning, signature, labels, by_name, suffix), corpus, fitted))
     _check_labels([fitted.job for fitted in jobs])
     return jobs
@@ -152,7 +156,7 @@ def _signature(resolved: Resolved) -> str:
         parts.append(f"fit={fit.references_digest[:16]}")
     parts.append(f"references={corpus.references_digest[:16]}")
     if metric.reads_sources:
-        parts.append(f"sources={digest(corpus.sources)[:16]}")
+        parts.append(f"sources={digest(corpus.hash_of(SOURCES))[:16]}")
     return "|".join(parts)
 
 

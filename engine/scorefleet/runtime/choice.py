@@ -10,9 +10,9 @@ from scorefleet.runtime.threads import Threads
 
 
 def make_executor(options: RunOptions, has_models: bool, remember: bool) -> Executor:
-    address = options.ray
+    address = cluster_of(options) or options.ray
     if address == "auto":
-        address = "off" if _is_training_rank() else _automatic(options, has_models)
+        address = "local" if has_models and not _is_training_rank() and _has_several_gpus(options) else "off"
     if address != "off":
         from scorefleet.runtime.ray.actors import Actors
 
@@ -22,12 +22,13 @@ def make_executor(options: RunOptions, has_models: bool, remember: bool) -> Exec
     return Threads(options, remember)
 
 
-def _automatic(options: RunOptions, has_models: bool) -> str:
+def cluster_of(options: RunOptions) -> str | None:
+    """The address of the cluster to join, if there is one."""
+    if options.ray != "auto":
+        return None if options.ray in ("off", "local") else options.ray
     # A Ray job's driver has its cluster here. An http address is that of the server that takes jobs, and no driver's.
     address = os.environ.get("RAY_ADDRESS", "")
-    if address and not address.startswith(("http://", "https://")):
-        return address
-    return "local" if has_models and _has_several_gpus(options) else "off"
+    return address if address and not address.startswith(("http://", "https://")) and not _is_training_rank() else None
 
 
 def _has_several_gpus(options: RunOptions) -> bool:

@@ -18,7 +18,7 @@ from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.shards import PartialShard
 from scorefleet.runtime.worker import Kept, Outcome, Worker
 from scorefleet.stats.tally import Tally
-from scorefleet.storage.store import Keys, Store, shard_rows, shards_of
+from scorefleet.storage.store import Keys, Results, shard_rows, shards_of
 
 if TYPE_CHECKING:
     from scorefleet.storage.annotations import KeptAnnotations
@@ -31,7 +31,7 @@ class Scoring(Dispatch[ScoringTask]):
         tally: Tally,
         executor: Executor,
         progress: Progress,
-        store: Store | None = None,
+        store: Results | None = None,
         annotations: "KeptAnnotations | None" = None,
     ) -> None:
         super().__init__(executor, progress)
@@ -44,15 +44,11 @@ class Scoring(Dispatch[ScoringTask]):
         self._partial: dict[tuple[int, str, range], PartialShard] = {}
 
     def run(self) -> None:
-        """Fills the tally."""
-        if self._store:
-            self._store.refresh()
+        """Fills the tally. The caller flushes the store."""
         self._plan()
         try:
             given_up = self.run_tasks()
         finally:
-            if self._store:
-                self._store.flush()
             if self._annotations:
                 self._annotations.flush()
         if given_up:
@@ -192,7 +188,7 @@ class Scoring(Dispatch[ScoringTask]):
     def _check_finite(self, number: int, block: Block, statistics: np.ndarray) -> None:
         if not np.isfinite(statistics).all():
             place, row = divmod(int(np.isfinite(statistics).all(axis=1).argmin()), len(block.rows))
-            where = f"row {block.rows[row] + 1} of {block.systems[place]}"
+            where = f"row {self._tally.first_row + block.rows[row] + 1} of {block.systems[place]}"
             raise ScorefleetError(f"{self._jobs[number].metric.name} gave a value that is not finite for {where}.")
 
     def _named(self, block: Block) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scorefleet.errors import ScorefleetError
-from scorefleet.hashing import digest
-from scorefleet.storage.store import Store
+from scorefleet.storage.store import Results, part_key
 
 
 @dataclass
@@ -17,7 +16,7 @@ class PartialShard:
     """
 
     size: int
-    store: Store | None
+    store: Results | None
     key: str
     statistics: np.ndarray | None = None
     _stored_parts: int = 0
@@ -50,4 +49,4 @@ class PartialShard:
         self.statistics[places] = statistics
 
     def _next_key(self) -> str:
-        return digest(self.key, f"part {self._stored_parts}")
+        return part_key(self.key, self._stored_parts)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from scorefleet.options import RunOptions
-from scorefleet.runtime.choice import make_executor
+from scorefleet.runtime.choice import cluster_of, make_executor
 from scorefleet.runtime.executor import Executor
 
 
@@ -22,6 +22,10 @@ class Workers:
         self.lock = threading.RLock()
         """They serve one call at a time."""
         _IN_THIS_PROCESS.add(self)
+
+    @property
+    def are_a_cluster(self) -> bool:
+        return cluster_of(self._options) is not None
 
     def executor(self) -> Executor:
         with self.lock:

@@ -14,16 +14,16 @@ SEED = 12345
 _BLOCK_CELLS = 1 << 15
 
 
-def assign(rows: int, ids: pa.Array | None, part: range | None = None) -> np.ndarray:
+def assign(rows: int, ids: pa.Array | None, part: range | None = None, first_row: int = 0) -> np.ndarray:
     """The bucket of each row, or of a part of them, by a hash of its id or else of its position.
 
-    With few rows, each is a bucket.
+    With few rows, each is a bucket. With many, `ids` and `part` may count from `first_row`.
     """
     part = part or range(rows)
     if rows <= BUCKETS:
         return np.arange(part.start, part.stop)
     if ids is None:
-        return _spread(np.arange(part.start, part.stop, dtype=np.uint64))
+        return _spread(np.arange(first_row + part.start, first_row + part.stop, dtype=np.uint64))
     return _spread(hashes_of(ids[part.start : part.stop]))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.columns import arrow_of
+from scorefleet.errors import InputError
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Metric, Scores, inverse
 from scorefleet.metrics.job import FittedJob, Job, Shown
@@ -143,8 +144,7 @@ class Result(Mapping[Any, float]):
 
     def columns_of(self, job: int) -> list[Shown]:
         """Those of the per-row output."""
-        first_row = self._statistics(job, self.systems[0])[:1]
-        return self.jobs[job].shown(self.jobs[job].metric.row_columns(first_row))
+        return self.jobs[job].shown(self.jobs[job].metric.row_columns(self.tally.any_row[job]))
 
     def row_blocks(self, system: str) -> Iterator[pa.Table]:
         for start in range(0, self.size, _BLOCK_ROWS):
@@ -162,7 +162,8 @@ class Result(Mapping[Any, float]):
         return self.tally.totals[job, system].by_bucket()
 
     def _statistics(self, job: int, system: str) -> np.ndarray:
-        assert self.tally.rows is not None, "this result was made without its rows"
+        if self.tally.rows is None:
+            raise InputError("This result has no rows. Score without keep_rows=False, or read the run directory's.")
         return self.tally.rows[job, system]
 
     def _ids(self, rows: slice) -> pa.Array:
@@ -171,7 +172,7 @@ class Result(Mapping[Any, float]):
             return pa.concat_arrays([self.tally.ids[rows]])
         if self._row_numbers is not None:
             return arrow_of(self._row_numbers[rows])
-        return arrow_of(np.arange(rows.start, rows.stop) + 1)
+        return arrow_of(np.arange(rows.start, rows.stop) + self.tally.first_row + 1)
 
     def _make_records(self, number: int, system: str) -> list[Record]:
         job = self.jobs[number]
@@ -206,6 +207,22 @@ class Result(Mapping[Any, float]):
         }
 
 
+class Parts(NamedTuple):
+    """The files of a system's per-row output that workers wrote."""
+
+    token: str
+    """Is in their names, and in no other command's or system's."""
+    files: int
+
+    @property
+    def names(self) -> list[str]:
+        return [part_name(self.token, number) for number in range(self.files)]
+
+
+def part_name(token: str, number: int) -> str:
+    return f"{token}-{number:07}.parquet"
+
+
 class Scored(NamedTuple):
     """A result with what it was made from, for a run directory to record."""
 
@@ -214,6 +231,8 @@ class Scored(NamedTuple):
     work: list[FittedJob]
     """One for each of the result's jobs."""
     result: Result
+    parts: dict[str, Parts] | None = None
+    """By system, where the result has no rows since workers wrote them."""
 
 
 def intervals(metric: Metric, resampled: Scores) -> Scores:

@@ -1,7 +1,8 @@
 """What the driver keeps of each shard's statistics, in whatever order shards come."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from copy import copy, deepcopy
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,23 +24,53 @@ class Tally:
     def __init__(self, rows: int, ids: pa.Array | None, keep_rows: bool) -> None:
         self.size = rows
         self.ids = ids
+        self.first_row = 0
+        """Where its rows start in the corpus, if they are a step of one."""
+        self._corpus_rows = rows
+        self.any_row: dict[int, np.ndarray] = {}
+        """By job, the statistics of one row."""
         self.totals: dict[tuple[int, str], Totals] = {}
         self.rows: dict[tuple[int, str], np.ndarray] | None = {} if keep_rows else None
         """Each row's statistics. Large ones lie in a temporary file."""
         self._spans: dict[int, list[_Span]] = defaultdict(list)
         self._last_buckets = (range(0), np.empty(0, np.int64))
 
+    def step(self, rows: range, ids: pa.Array | None, keep_rows: bool) -> "Tally":
+        """A tally of some rows, which it numbers from 0. It adds to the totals and the times of this one."""
+        step = copy(self)
+        step.size = len(rows)
+        step.ids = ids
+        step.first_row = rows.start
+        step.rows = {} if keep_rows else None
+        return step
+
+    def __iadd__(self, other: "Tally") -> Self:
+        """Adds the totals and the times of other rows."""
+        for key, totals in other.totals.items():
+            if key in self.totals:
+                self.totals[key] += totals
+            else:
+                self.totals[key] = deepcopy(totals)  # What comes from Ray is read-only.
+        for job, spans in other._spans.items():
+            self._spans[job] += spans
+        self.any_row = deepcopy(other.any_row) | self.any_row
+        return self
+
     def add(self, job: int, system: str, shard: range, statistics: np.ndarray) -> None:
         key = job, system
-        width = statistics.shape[1]
         if key not in self.totals:
-            self.totals[key] = Totals(min(self.size, bootstrap.BUCKETS), width)
+            self.totals[key] = Totals(min(self._corpus_rows, bootstrap.BUCKETS), statistics.shape[1])
+            self.any_row[job] = statistics[:1].copy()
         self.totals[key].add(self._buckets_of(shard), statistics)
+        self.keep(job, system, shard, statistics)
+
+    def keep(self, job: int, system: str, shard: range, statistics: np.ndarray) -> None:
+        """Keeps the rows, if they are wanted, and adds them to no total."""
         if self.rows is not None:
-            if key not in self.rows:
+            if (job, system) not in self.rows:
                 # Column by column, as score formulas read it.
-                self.rows[key] = allocate((width, self.size), np.float64).T
-            self.rows[key][shard.start : shard.stop] = statistics
+                self.rows[job, system] = allocate((statistics.shape[1], self.size), np.float64).T
+            self.rows[job, system][shard.start : shard.stop] = statistics
 
     def rename(self, names: dict[str, str]) -> None:
         self.totals = {(job, names[system]): totals for (job, system), totals in self.totals.items()}
@@ -60,5 +91,5 @@ class Tally:
 
     def _buckets_of(self, shard: range) -> np.ndarray:
         if self._last_buckets[0] != shard:  # A task's jobs and systems come one after another.
-            self._last_buckets = shard, bootstrap.assign(self.size, self.ids, shard)
+            self._last_buckets = shard, bootstrap.assign(self._corpus_rows, self.ids, shard, self.first_row)
         return self._last_buckets[1]

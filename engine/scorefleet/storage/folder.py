@@ -1,7 +1,7 @@
 """A folder on any of pyarrow's file systems, whose files a reader sees whole or not at all."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from io import BufferedWriter
@@ -15,7 +15,7 @@ from pyarrow import fs
 from scorefleet.errors import InputError
 from scorefleet.files import replacing
 from scorefleet.hashing import digest
-from scorefleet.inputs.paths import PathName, reach, shown_path
+from scorefleet.inputs.paths import PathName, address_of, reach, shown_path
 
 _REQUESTS_AT_ONCE = 16
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 class Folder:
     def __init__(self, location: PathName) -> None:
         self.name = shown_path(location)
+        self.address = address_of(location)
         self.filesystem, path = reach(location)
         self.root = path.rstrip("/")
         self.local = Path(path) if isinstance(self.filesystem, fs.LocalFileSystem) else None
@@ -87,6 +88,19 @@ class Folder:
     def delete_folder(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self.filesystem.delete_dir(f"{self.root}/{name}")
+
+    def clear(self, name: str, spared: Collection[str] = ()) -> None:
+        """Deletes a file or a folder, but for some files in that."""
+        kind = self.filesystem.get_file_info(f"{self.root}/{name}").type
+        if kind == fs.FileType.File:
+            self.delete(name)
+        elif kind == fs.FileType.Directory and spared:
+            self.delete(*self.files(name).keys() - spared)
+        elif kind == fs.FileType.Directory:
+            self.delete_folder(name)
+
+    def is_folder(self, name: str) -> bool:
+        return self.filesystem.get_file_info(f"{self.root}/{name}").type == fs.FileType.Directory
 
     def map(self, request: Callable[[str], T], names: Iterable[str]) -> list[T]:
         """On an object store, several at a time."""

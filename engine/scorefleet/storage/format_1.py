@@ -53,6 +53,7 @@ def read_manifest(fields: dict[str, Any]) -> Manifest:
     for name, entry in everything.systems.items():
         test_set = manifest.add_test_set(test_set_for(manifest, entry.references, entry.inputs))
         test_set.systems[name] = entry
+        entry.hashed_whole = True
         _mend_inverses(entry)
     first.systems = {name: entry for name, entry in everything.systems.items() if name in first.systems}
     return manifest

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest
-from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.corpus import IDS, SOURCES, Corpus
 from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Shown
 from scorefleet.metrics.registry import metric_class
-from scorefleet.stats.result import Record, Scored
+from scorefleet.stats.result import Parts, Record, Scored
 from scorefleet.storage.folder import free_path
 
 FORMAT = 2
@@ -98,10 +98,15 @@ class SystemEntry:
     swept: Swept | None = None
     folder: str = ""
     """Where its rows/ and buckets/ are: that of its test set, unless format 1 wrote them."""
+    parts: Parts | None = None
+    """Where workers wrote its rows, which are then a folder."""
+    hashed_whole: bool = False
+    """As its corpus was."""
 
     def __post_init__(self) -> None:
         self.metrics = [MetricEntry(**each) if isinstance(each, dict) else each for each in self.metrics]
         self.swept = Swept(*self.swept) if self.swept else None
+        self.parts = Parts(*self.parts) if self.parts else None
 
     @property
     def texts(self) -> str:
@@ -125,7 +130,7 @@ def path_of(origin: dict[str, Any]) -> str | None:
 
 
 def references_digest(corpus: Corpus) -> str:
-    others = ("" if column is None else column for column in (corpus.ids, corpus.sources))
+    others = (corpus.hash_of(name) if name in corpus.columns else "" for name in (IDS, SOURCES))
     return digest(corpus.references_digest, *others)
 
 

@@ -1,5 +1,8 @@
 """Finds a record among all the packs of a store."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 import numpy as np
 
 from scorefleet.storage import packs
@@ -29,6 +32,18 @@ class PackReader:
         self.indexes = {name: indexes[name] for name in sizes}
         self.sizes = sizes
         self._sort()
+
+    def use(self, indexes: dict[str, np.ndarray]) -> None:
+        """In place of `load`, for a worker that is told where its records are."""
+        self.indexes = indexes
+        self._sort()
+
+    def indexes_of(self, keys: Iterable[bytes]) -> dict[str, np.ndarray]:
+        places = defaultdict(list)
+        for key in keys:
+            for name, place in self._places_of(key):
+                places[name].append(place)
+        return {name: np.array(found, packs.INDEX) for name, found in places.items()}
 
     def generation(self, key: bytes) -> int:
         """That of its latest record, or 0 if it has none."""

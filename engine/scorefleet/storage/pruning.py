@@ -13,7 +13,7 @@ from scorefleet.storage.annotations import KeptAnnotations
 from scorefleet.storage.manifest import Manifest, SystemEntry
 from scorefleet.storage.rereading import shard_keys
 from scorefleet.storage.run_dir import TABLE_FOLDERS, RunDir
-from scorefleet.storage.tables import KINDS, table_path
+from scorefleet.storage.tables import KINDS, paths_of, table_path
 
 _DRAFT = re.compile(r"(.*/)?\.[0-9a-f]{16}\.tmp")
 
@@ -53,9 +53,9 @@ def prune(run: RunDir, forget: Collection[str] = (), test_set: str | None = None
         ]
         run.store.repack(wasteful, used)
         run.folder.delete(*map(sessions.marker_of, stopped - spared))
-        run.folder.delete(*(table_path(kind, entry) for entry in forgotten for kind in KINDS))
+        run.folder.map(run.folder.clear, (table_path(kind, entry) for entry in forgotten for kind in KINDS))
         if is_alone:
-            _delete_stray_tables(run, manifest)
+            _delete_stray_tables(run, manifest, running)
         freed = before - _size(run)
     return Pruned(max(freed, 0) + KeptAnnotations(run.folder).remove(), len(running))
 
@@ -100,10 +100,11 @@ def _format_1_keys(run: RunDir, manifest: Manifest) -> set[bytes]:
     return set(map(bytes.fromhex, [key, *(run.store.get_keys(key) or [])])) if key else set()
 
 
-def _delete_stray_tables(run: RunDir, manifest: Manifest) -> None:
+def _delete_stray_tables(run: RunDir, manifest: Manifest, running: set[str]) -> None:
     """Those that a killed command wrote or began. A file of the user's has no stamp, and stays."""
-    used = {table_path(kind, entry) for entry in manifest.entries() for kind in KINDS}
-    for folder in TABLE_FOLDERS:
+    used = {path for entry in manifest.entries() for path in paths_of(entry)}
+    # A running command's workers write to staged/ without the lock.
+    for folder in (name for name in TABLE_FOLDERS if not (running and name == "staged")):
         others = run.folder.files(folder).keys() - used
         run.folder.delete(*(name for name in others if _DRAFT.fullmatch(name) or run.tables.stamp(name)))
         if run.folder.local:

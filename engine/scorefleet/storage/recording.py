@@ -6,7 +6,7 @@ from itertools import chain
 
 from scorefleet.hashing import digest
 from scorefleet.inputs.checkpoint_names import order
-from scorefleet.inputs.corpus import Corpus
+from scorefleet.inputs.corpus import Corpus, predictions_of
 from scorefleet.stats.result import Scored
 from scorefleet.storage.folder import free_path, is_gone
 from scorefleet.storage.manifest import (
@@ -37,7 +37,7 @@ def record(
         log.info("These references are new to the run, so their scores are in a new test set: %s.", name)
     test_set = manifest.add_test_set(name)
     result.test_set = name
-    predictions = {system: digest(texts) for system, texts in corpus.systems.items()}
+    predictions = {system: digest(corpus.hash_of(predictions_of(system))) for system in corpus.systems}
     names = _system_names(corpus, predictions, test_set, bool(swept))
     shards = _list_shards(scored, store)
     taken = {table_path("rows", entry).casefold() for entry in manifest.entries()}
@@ -53,6 +53,8 @@ def record(
             counts=result.counts(system),
             metrics=[MetricEntry.of(scored, job, system, shards[job, system]) for job in range(len(result.jobs))],
             swept=swept.get(system),
+            parts=scored.parts.get(system) if scored.parts else None,
+            hashed_whole=corpus.hashed_whole,
         )
         tables.write(result, system, entry, earlier)
         test_set.systems[own_name] = entry
@@ -102,7 +104,6 @@ def _list_shards(scored: Scored, store: Store) -> dict[tuple[int, str], str]:
     """Stores a list of its shards' keys for each job and system, and returns the lists' keys."""
     store.list_packs()
     rows = scored.result.tally.rows
-    assert rows is not None, "a run directory needs the rows"
     keys = {job.corpus.cleaning: Keys(job.corpus) for job in scored.work}
     lists = {}
     for number, job in enumerate(scored.work):
@@ -110,7 +111,7 @@ def _list_shards(scored: Scored, store: Store) -> dict[tuple[int, str], str]:
         for system in job.corpus.systems:
             own = [keys[job.corpus.cleaning].of(job.key, job.metric.reads_sources, system, shard) for shard in shards]
             for key, shard in zip(own, shards, strict=True):
-                if not store.has(key):  # It was served from the store, and `prune` has dropped it since.
+                if rows and not store.has(key):  # It was served from the store, and `prune` has dropped it since.
                     store.put(key, rows[number, system][shard.start : shard.stop])
             lists[number, system] = store.put_keys(own)
     store.flush()

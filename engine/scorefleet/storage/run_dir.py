@@ -4,12 +4,14 @@ import json
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from scorefleet.errors import InputError
+from scorefleet.hashing import MOST_ROWS_HASHED_WHOLE
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.inputs.paths import PathName
 from scorefleet.stats.result import SUMMARY, Scored
@@ -85,10 +87,19 @@ class RunDir:
         except OSError as error:
             raise InputError(f"Cannot write to {self.folder}: {reason_of(error)}. Name another with -o.") from None
 
+    def hashes_whole(self, rows: int) -> bool:
+        """Whether a corpus of so many rows must be hashed as format 1 did, for its scores to go with those here."""
+        if rows <= MOST_ROWS_HASHED_WHOLE:
+            return False
+        return any(entry.hashed_whole and entry.rows == rows for entry in self.manifest().entries())
+
+    def matched(self, corpus: Corpus) -> Corpus:
+        return replace(corpus, hashed_whole=True) if self.hashes_whole(len(corpus)) else corpus
+
     def check_test_set(self, corpus: Corpus, name: str | None) -> None:
         """Refuses now what `write` would: the name of a test set that has other references."""
         if name is not None:
-            test_set_for(self.manifest(), references_digest(corpus), origin_of(corpus), name)
+            test_set_for(self.manifest(), references_digest(self.matched(corpus)), origin_of(corpus), name)
 
     @contextmanager
     def locked(self) -> Iterator[Manifest]:

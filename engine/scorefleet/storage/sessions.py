@@ -24,12 +24,12 @@ _SILENT_SECONDS = 24 * 3600
 class Session:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._name = secrets.token_hex(8)
+        self.name = secrets.token_hex(8)
         self._numbers = count()
         self._held: ExitStack | None = None
 
     def new_pack_name(self) -> str:
-        return f"store/{self._name}-{next(self._numbers)}{packs.SUFFIX}"
+        return pack_name(self.name, str(next(self._numbers)))
 
     def begin(self) -> None:
         if self._held:
@@ -37,23 +37,27 @@ class Session:
         held = ExitStack()
         with self._folder.lock(".lock"):  # Or a marker that is made, and not yet locked, could be taken for a dead one.
             if self._folder.local:
-                held.enter_context(self._folder.lock(marker_of(self._name)))
+                held.enter_context(self._folder.lock(marker_of(self.name)))
             else:
-                with self._folder.writing(marker_of(self._name)):
+                with self._folder.writing(marker_of(self.name)):
                     pass
         self._held = held
 
     def end(self) -> None:
         if self._held:
             self._held.close()
-            self._folder.delete(marker_of(self._name))
+            self._folder.delete(marker_of(self.name))
         self._held = None
-        self._name = secrets.token_hex(8)
+        self.name = secrets.token_hex(8)
 
 
 class Unfinished(NamedTuple):
     running: set[str]
     stopped: set[str]
+
+
+def pack_name(session: str, unique: str) -> str:
+    return f"store/{session}-{unique}{packs.SUFFIX}"
 
 
 def marker_of(session: str) -> str:

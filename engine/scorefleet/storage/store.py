@@ -1,13 +1,14 @@
 """Results addressed by content: each is one system's statistics for one metric on one shard."""
 
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count, takewhile
+from typing import Protocol, Self
 
 import numpy as np
-import pyarrow as pa
 
-from scorefleet.hashing import digest
-from scorefleet.inputs.corpus import Corpus
+from scorefleet.hashing import HASH_DIGITS, digest
+from scorefleet.inputs.corpus import REFERENCES, SOURCES, Corpus, predictions_of
 from scorefleet.metrics.base import Needs
 from scorefleet.storage import codec, format_1, packs, sessions
 from scorefleet.storage.folder import Folder
@@ -18,9 +19,9 @@ from scorefleet.storage.pack_writers import Appender, Records, Uploader
 # A neural shard is small because it is what an interruption costs, and on a CPU that is minutes.
 LEXICAL_SHARD_ROWS = 8192
 NEURAL_SHARD_ROWS = 256
+_SMALL_PACK_BYTES = 1 << 20
 _MOST_SMALL_PACKS = 64
 _FILES_AT_ONCE = 256
-_KEY_DIGITS = 32
 
 
 def shard_rows(needs: Needs) -> int:
@@ -32,24 +33,38 @@ def shards_of(rows: range, needs: Needs) -> list[range]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
+def part_key(key: str, number: int) -> str:
+    """A shard that takes several tasks is stored in parts until it is whole."""
+    return digest(key, f"part {number}")
+
+
 class Keys:
     """The address of each result: a hash of the job and of the texts that it reads on the shard."""
 
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
-        self._digests: dict[tuple[int, range], str] = {}
+        self._digests: dict[tuple[str, range], str] = {}
 
     def of(self, job: str, reads_sources: bool, system: str, shard: range) -> str:
-        columns = [self._corpus.references, self._corpus.systems[system]]
+        columns = [REFERENCES, predictions_of(system)]
         if reads_sources:
-            columns.append(self._corpus.sources)
+            columns.append(SOURCES)
         return digest(job, *(self._digest(column, shard) for column in columns))
 
-    def _digest(self, column: pa.Array, shard: range) -> str:
-        key = id(column), shard
-        if key not in self._digests:
-            self._digests[key] = digest(column[shard.start : shard.stop])
-        return self._digests[key]
+    def _digest(self, column: str, shard: range) -> str:
+        if (column, shard) not in self._digests:
+            self._digests[column, shard] = digest(self._corpus.hash_of_shard(column, shard))
+        return self._digests[column, shard]
+
+
+class Results(Protocol):
+    """What scoring asks of a store."""
+
+    def get(self, key: str) -> np.ndarray | None: ...
+
+    def put(self, key: str, statistics: np.ndarray) -> None: ...
+
+    def commit(self) -> None: ...
 
 
 class Store:
@@ -67,10 +82,30 @@ class Store:
         self.unpacked: set[str] = set()
         """The keys of format 1's files."""
 
+    @contextmanager
+    def scoring(self) -> Iterator[Self]:
+        """What is put in this block is written by its end. Until `finish`, `prune` keeps it."""
+        self.refresh()
+        try:
+            yield self
+        finally:
+            self.flush()
+
     def refresh(self) -> None:
-        """Called before scoring. Until `finish`, `prune` keeps what is put."""
         self._session.begin()
         self.list_packs()
+
+    @property
+    def session(self) -> str:
+        return self._session.name
+
+    def places_of(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
+        """Each pack's index, cut down to these keys and their stored parts, as of the last listing."""
+        wanted = []
+        for key in keys if self._reader.indexes else ():
+            parts = (part_key(key, number) for number in count())
+            wanted += [key, *takewhile(self.has, parts)]
+        return self._reader.indexes_of(map(bytes.fromhex, wanted))
 
     def get(self, key: str) -> np.ndarray | None:
         """None if the result is missing or damaged. Either way it is worked out again."""
@@ -96,7 +131,7 @@ class Store:
         if body is None:
             return None
         digits = body.hex()
-        return [digits[start : start + _KEY_DIGITS] for start in range(0, len(digits), _KEY_DIGITS)]
+        return [digits[start : start + HASH_DIGITS] for start in range(0, len(digits), HASH_DIGITS)]
 
     def put_keys(self, keys: Iterable[str]) -> str:
         """Returns the key of the list."""
@@ -120,7 +155,7 @@ class Store:
     def finish(self) -> None:
         """Called under the run's lock, once the manifest has the scores. Many small packs are joined."""
         self._session.end()
-        small = [name for name, size in self._reader.sizes.items() if size < packs.FULL_BYTES // 4]
+        small = [name for name, size in self._reader.sizes.items() if size < _SMALL_PACK_BYTES]
         if len(small) > _MOST_SMALL_PACKS:
             running, stopped = sessions.unfinished(self._folder)
             self.repack([name for name in small if sessions.session_of(name) not in running])

@@ -1,12 +1,14 @@
 """A run directory's two tables for each system: its rows' scores, and its statistics summed by bucket.
 
 A table that replaces another waits in staged/ until the manifest has its scores. Each is stamped with what it holds,
-so a reader finds the one that its manifest describes in either place.
+so a reader finds the one that its manifest describes in either place. Where workers write the rows, that table is a
+folder of parts.
 """
 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -17,7 +19,7 @@ import pyarrow.parquet as pq
 from scorefleet.columns import TEXT, matrix_column, matrix_of
 from scorefleet.errors import InputError
 from scorefleet.hashing import digest
-from scorefleet.stats.result import Result
+from scorefleet.stats.result import Result, part_name
 from scorefleet.storage.folder import Folder
 from scorefleet.storage.manifest import Manifest, MetricEntry, SystemEntry
 
@@ -40,26 +42,46 @@ class Tables:
         if earlier and earlier.texts == entry.texts:
             self._keep(earlier, entry, kept, sums)
 
-        def row_blocks() -> Iterator[pa.Table]:
-            done = 0
-            for block in result.row_blocks(system):
-                for name, column in kept.items():
-                    block = block.append_column(name, column.slice(done, len(block)))
-                done += len(block)
-                yield block
-
-        for kind, blocks in (("rows", row_blocks()), ("buckets", iter([pa.table(sums)]))):
+        tables = {"buckets": iter([pa.table(sums)])}
+        if entry.parts is None:
+            tables["rows"] = _with_columns(result.row_blocks(system), kept)
+        elif kept:  # The workers' parts lack those columns.
+            parts = list(map(_staged_part, entry.parts.names))
+            tables["rows"] = _with_columns(self._taken(parts), kept)
+            entry.parts = None
+        for kind, blocks in tables.items():
             path = table_path(kind, entry)
-            self._write(_staged(path) if earlier else path, entry, blocks)
+            self._write(_staged(path) if earlier else path, _stamp_of(entry), blocks)
+
+    def write_part(self, token: str, number: int, rows: pa.Table) -> None:
+        """A worker's rows wait in staged/ until the manifest names them."""
+        self._write(_staged_part(part_name(token, number)), [token], iter([rows]))
 
     def publish(self, manifest: Manifest) -> None:
         """Moves the staged tables that the manifest describes to their paths."""
         staged = self._folder.files("staged")
         for entry in manifest.entries() if staged else []:
-            for path in (table_path(kind, entry) for kind in KINDS):
+            moves = {source: path for path, source in _part_paths(entry).items() if source in staged}
+            if moves:
+                self._folder.clear(table_path("rows", entry), spared=set(_part_paths(entry)))
+            for path in _file_paths(entry):
                 if _staged(path) in staged and self.stamp(_staged(path)) == _stamp_of(entry):
-                    with suppress(FileNotFoundError):  # On an object store, another writer may be doing the same.
-                        self._folder.move(_staged(path), path)
+                    moves[_staged(path)] = path
+                    if self._folder.is_folder(path):
+                        self._folder.delete_folder(path)
+            self._folder.map(partial(self._move, moves), moves)
+
+    def _move(self, targets: dict[str, str], source: str) -> None:
+        with suppress(FileNotFoundError):  # On an object store, another writer may be doing the same.
+            self._folder.move(source, targets[source])
+
+    def _taken(self, paths: list[str]) -> Iterator[pa.Table]:
+        """Each table, which is deleted once it is read."""
+        for path in paths:
+            with self._folder.open(path) as source:
+                table = pq.ParquetFile(source, page_checksum_verification=True).read()
+            self._folder.delete(path)
+            yield table
 
     def stamp(self, path: str) -> list[str] | None:
         """None unless it is a sound table of ours."""
@@ -69,8 +91,8 @@ class Tables:
 
     def are_sound(self, entry: SystemEntry) -> bool:
         """Whether their footers are sound. An object store's are trusted: it takes a file whole or not at all."""
-        kinds = KINDS if self._folder.local else ()
-        return all(_describes(self.stamp(table_path(kind, entry)), entry, entry.metrics[0]) for kind in kinds)
+        paths = paths_of(entry) if self._folder.local else []
+        return all(_describes(self.stamp(path), entry, entry.metrics[0]) for path in paths)
 
     def rows(self, entry: SystemEntry, metric: MetricEntry) -> pa.Table:
         return self._read("rows", entry, metric, [column.label for column in metric.columns])
@@ -108,7 +130,13 @@ class Tables:
 
     def _read(self, kind: str, entry: SystemEntry, metric: MetricEntry, columns: list[str]) -> pa.Table:
         path = table_path(kind, entry)
-        for place in (path, _staged(path), path):  # It may move between one look and the next.
+        files = _part_paths(entry) if kind == "rows" and entry.parts else {path: _staged(path)}
+        return pa.concat_tables(self._read_file(path, staged, entry, metric, columns) for path, staged in files.items())
+
+    def _read_file(
+        self, path: str, staged: str, entry: SystemEntry, metric: MetricEntry, columns: list[str]
+    ) -> pa.Table:
+        for place in (path, staged, path):  # It may move between one look and the next.
             with suppress(*_UNREADABLE), self._folder.open(place) as source:
                 file = pq.ParquetFile(source, page_checksum_verification=True)
                 if _describes(_stamp_in(file), entry, metric) and set(columns) <= set(file.schema_arrow.names):
@@ -116,9 +144,9 @@ class Tables:
         fix = "Run the command that scored it again: stored results are reused."
         raise InputError(f"{self._folder}/{path} is missing or damaged. {fix}")
 
-    def _write(self, path: str, entry: SystemEntry, blocks: Iterator[pa.Table]) -> None:
+    def _write(self, path: str, stamp: list[str], blocks: Iterator[pa.Table]) -> None:
         first = next(blocks)
-        schema = first.schema.with_metadata({_STAMP: json.dumps(_stamp_of(entry))})
+        schema = first.schema.with_metadata({_STAMP: json.dumps(stamp)})
         options = {"compression": "zstd", "write_statistics": False, "write_page_checksum": True, **_encodings(first)}
         with self._folder.writing(path) as file, pq.ParquetWriter(file, schema, **options) as writer:
             for block in chain([first], blocks):
@@ -127,6 +155,35 @@ class Tables:
 
 def table_path(kind: str, entry: SystemEntry) -> str:
     return f"{entry.folder}{kind}/{entry.file}"
+
+
+def paths_of(entry: SystemEntry) -> list[str]:
+    """Of all its files, once they are published."""
+    return [*_file_paths(entry), *_part_paths(entry)]
+
+
+def _file_paths(entry: SystemEntry) -> list[str]:
+    """Of its tables that are one file each."""
+    return [table_path(kind, entry) for kind in KINDS if kind != "rows" or not entry.parts]
+
+
+def _part_paths(entry: SystemEntry) -> dict[str, str]:
+    """Each part's path, and where it waits before it is published."""
+    names = entry.parts.names if entry.parts else []
+    return {f"{table_path('rows', entry)}/{name}": _staged_part(name) for name in names}
+
+
+def _staged_part(name: str) -> str:
+    return f"staged/{name}"
+
+
+def _with_columns(blocks: Iterator[pa.Table], columns: dict[str, pa.ChunkedArray]) -> Iterator[pa.Table]:
+    done = 0
+    for block in blocks:
+        for name, column in columns.items():
+            block = block.append_column(name, column.slice(done, len(block)))
+        done += len(block)
+        yield block
 
 
 def _staged(path: str) -> str:
@@ -143,6 +200,8 @@ def _stamp_in(file: pq.ParquetFile) -> list[str]:
 
 
 def _describes(stamp: list[str] | None, entry: SystemEntry, metric: MetricEntry) -> bool:
+    if entry.parts and stamp == [entry.parts.token]:
+        return True
     return stamp is not None and entry.texts in stamp and metric.signature in stamp
 
 

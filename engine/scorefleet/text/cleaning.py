@@ -1,7 +1,7 @@
 """The steps that `--clean` or a preset puts texts through before they are scored."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -18,6 +18,8 @@ from scorefleet_kernels.lexical.splitters import SPACES
 from scorefleet_kernels.lexical.texts import Texts
 
 Step = Callable[[pa.Array], pa.Array]
+Cleaning = tuple[str, ...]
+"""The names of steps, in order."""
 
 log = logging.getLogger(__name__)
 
@@ -111,3 +113,11 @@ def clean(corpus: Corpus, steps: Sequence[str]) -> Corpus:
         systems = {system: _applied(for_predictions, texts) for system, texts in corpus.systems.items()}
         corpus = replace(corpus, references=references, systems=systems, cleaning=(*corpus.cleaning, name))
     return corpus
+
+
+def cleaned_views(corpus: Corpus, cleanings: Iterable[Cleaning]) -> dict[Cleaning, Corpus]:
+    """The corpus after each of these. Each starts with the steps of the shorter ones, which are not done again."""
+    views = {}
+    for cleaning in sorted(cleanings, key=len):
+        corpus = views[cleaning] = clean(corpus, cleaning[len(corpus.cleaning) :])
+    return views

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import arrow_of, bounds_of, column_of, texts_of
+from scorefleet.columns import arrow_of, bounds_of, column_of
 from scorefleet_kernels.lexical.numbering import ABSENT, Grams, Numbering, find, halves, join, longer_grams, translated
 from scorefleet_kernels.lexical.rewriting import numbered
 from scorefleet_kernels.lexical.texts import Texts, hash_texts
@@ -21,7 +21,6 @@ from scorefleet_kernels.lexical.tokens import Tokens, Vocabulary
 from scorefleet_kernels.lexical.word_index import find_words, index_words
 
 ORDERS = 4
-SLICE_ROWS = 16384
 MOST_UNSIEVED = 1 << 23
 _TEXT_TO_SIEVE = 3  # The sieve is a third of the references' size, which is about ten cells for each word.
 
@@ -29,7 +28,7 @@ Tables = dict[str, np.ndarray]
 Tokenizer = Callable[[pa.Array], tuple[Tokens, Vocabulary]]
 
 
-class _Slice(NamedTuple):
+class Slice(NamedTuple):
     """The distinct n-grams of some rows, and for each order their frequencies there."""
 
     words: Texts
@@ -44,14 +43,17 @@ class _Slice(NamedTuple):
         return hashes
 
 
-def _slices(references: pa.LargeListArray, tokenizer: Tokenizer) -> Iterator[_Slice]:
-    for first in range(0, len(references), SLICE_ROWS):
-        rows = references.slice(first, SLICE_ROWS)
-        words, vocabulary = tokenizer(rows.flatten())
-        longer = list(longer_grams(words, ORDERS))
-        bounds = bounds_of(rows)
-        counts = [document_frequencies(tokens, bounds) for tokens in (words, *(grams.tokens for grams in longer))]
-        yield _Slice(vocabulary.texts(), longer, counts)
+Slices = Callable[[], Iterator[Slice]]
+
+
+def count_slice(references: pa.LargeListArray, tokenizer: Tokenizer) -> Slice:
+    words, vocabulary = tokenizer(references.flatten())
+    longer = list(longer_grams(words, ORDERS))
+    bounds = bounds_of(references)
+    counts = [document_frequencies(tokens, bounds) for tokens in (words, *(grams.tokens for grams in longer))]
+    # The texts themselves are left behind, since a slice may be sent to the driver.
+    no_texts = Tokens(words.ids[:0], words.offsets[:1], 0)
+    return Slice(vocabulary.texts(), [grams._replace(tokens=no_texts) for grams in longer], counts)
 
 
 class _Sieve:
@@ -60,17 +62,17 @@ class _Sieve:
     A byte holds four cells. Its low bits say that they were met, and its high bits that they were met again.
     """
 
-    def __init__(self, slices: Iterator[_Slice], size: int) -> None:
+    def __init__(self, slices: Iterator[Slice], size: int) -> None:
         self._bytes = np.zeros(size, np.uint8)
         for part in slices:
             for (places, bits), counts in zip(self._cells(part), part.counts, strict=True):
                 again = (self._bytes[places] & bits > 0) | (counts > 1)
                 np.bitwise_or.at(self._bytes, places, np.where(again, bits << 4 | bits, bits))
 
-    def passes(self, part: _Slice) -> list[np.ndarray]:
+    def passes(self, part: Slice) -> list[np.ndarray]:
         return [self._bytes[places] >> 4 & bits > 0 for places, bits in self._cells(part)]
 
-    def _cells(self, part: _Slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _cells(self, part: Slice) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for hashes in part.hashes():
             cells = (hashes % np.uint64(4 * len(self._bytes) - 1)).view(np.int64)
             yield cells >> 2, (1 << (cells & 3)).astype(np.uint8)
@@ -87,7 +89,7 @@ class _Tally:
     def __len__(self) -> int:
         return len(self._words) + sum(map(len, self._longer))
 
-    def add(self, part: _Slice, passes: list[np.ndarray]) -> None:
+    def add(self, part: Slice, passes: list[np.ndarray]) -> None:
         found = numbered(column_of(part.words).filter(arrow_of(passes[0])).to_pylist(), self._words)
         ids = words = self._count(0, part, passes[0], found)
         for order, (grams, numbering) in enumerate(zip(part.longer, self._longer, strict=True), 1):
@@ -95,7 +97,7 @@ class _Tally:
             taken = passes[order] & (keys >= 0)
             ids = self._count(order, part, taken, numbering.add(keys[taken]))
 
-    def _count(self, order: int, part: _Slice, taken: np.ndarray, found: np.ndarray) -> np.ndarray:
+    def _count(self, order: int, part: Slice, taken: np.ndarray, found: np.ndarray) -> np.ndarray:
         """Adds the counts of the n-grams that were taken, and returns the id here of each one in the slice."""
         counts = self._counts[order]
         needed = int(found.max(initial=ABSENT)) + 1
@@ -131,34 +133,32 @@ def _spread(taken: np.ndarray, ids: np.ndarray) -> np.ndarray:
     return spread
 
 
-def _sieved(references: pa.LargeListArray, tokenizer: Tokenizer) -> _Tally:
-    size = len(texts_of(references.flatten()).data) // _TEXT_TO_SIEVE + 1
-    sieve = _Sieve(_slices(references, tokenizer), size)
+def _sieved(slices: Slices, text_bytes: int) -> _Tally:
+    sieve = _Sieve(slices(), text_bytes // _TEXT_TO_SIEVE + 1)
     tally = _Tally()
-    for part in _slices(references, tokenizer):
+    for part in slices():
         tally.add(part, sieve.passes(part))
     return tally
 
 
-def count_frequencies(references: pa.LargeListArray, tokenizer: Tokenizer) -> Tables:
+def merge_slices(slices: Slices, text_bytes: int) -> Tables:
     tally = _Tally()
-    for part in _slices(references, tokenizer):
+    for part in slices():
         if len(tally) > MOST_UNSIEVED:
             del tally
-            return _sieved(references, tokenizer).repeated()
+            return _sieved(slices, text_bytes).repeated()
         tally.add(part, [counts > 0 for counts in part.counts])
     return tally.repeated()
 
 
-def all_in_every_row(fitted: Tables, references: pa.LargeListArray, tokenizer: Tokenizer) -> bool:
+def all_in_every_row(fitted: Tables, slices: Slices, rows: int) -> bool:
     """Whether each n-gram of the references is in those of every row."""
     repeated = [fitted[f"counts_{order}"] for order in range(1, ORDERS + 1)]
-    if any((counts < len(references)).any() for counts in repeated):
+    if any((counts < rows).any() for counts in repeated):
         return False
     # Every row has all the repeated n-grams, so any more than those are of a single row.
     sizes = list(map(len, repeated))
-    parts = _slices(references, tokenizer)
-    return len(references) == 1 or all(list(map(np.count_nonzero, part.counts)) == sizes for part in parts)
+    return rows == 1 or all(list(map(np.count_nonzero, part.counts)) == sizes for part in slices())
 
 
 def frequencies(fitted: Tables, words: Tokens, vocabulary: Vocabulary) -> Iterator[tuple[Tokens, np.ndarray]]:

@@ -92,7 +92,7 @@ class Accumulator:
 
     def __init__(self, metrics: Metrics = None, *, refuse_markup: bool = True, **options: Any) -> None:
         self._scorer = RowScorer(metrics, **options)
-        self._accepts_markup = self._scorer.accepts_markup or not refuse_markup
+        self._accepts_markup = self._scorer.cleaner.accepts_markup or not refuse_markup
         self._reading = self._scorer.read_options()
         requests = [(request.metric.name, request.metric.options, request.labels) for request in self._scorer.requests]
         self._settings = digest(repr(requests), *self._scorer.cleaning, *self._scorer.fit_digests)
@@ -197,7 +197,7 @@ class Accumulator:
         if not self._waiting:
             return
         scorer = self._scorer
-        texts = scorer.cleaned(joined(self._waiting))
+        texts = scorer.cleaner.clean(joined(self._waiting))
         if not self._state.parts:  # Later rows are only counted, since a few of them say nothing about the corpus.
             check_markup(texts, self._accepts_markup)
         work = make_jobs(scorer.resolved(texts))

@@ -227,7 +227,7 @@ class Reward:
             systems={SYSTEM: self._column_of(row.completion for row in rows)},
             sources=scorable_column([row.source or "" for row in rows]) if self._source_column else None,
         )
-        return corpus if self._steps == ("reasoning",) else self._scorer.cleaned(corpus)
+        return corpus if self._steps == ("reasoning",) else self._scorer.cleaner.clean(corpus)
 
 
 def reward(weights: Weights, **options: Any) -> Reward:

@@ -1,6 +1,7 @@
 """RadCliQ-v1 as CXR-Report-Metric computes it (Yu et al., 2023)."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +11,13 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import texts_of
 from scorefleet.errors import InputError
+from scorefleet.inputs.arrays import lists_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, OfficialScorer, Scores, Tolerance, inverse
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.clinical.chexbert import SEMBSCORE, Chexbert, official_chexbert
 from scorefleet.metrics.clinical.radgraph import REXRANK, RadGraph, official_radgraph
+from scorefleet.metrics.fitting import Counted, FittedBySlices
 from scorefleet.metrics.neural.base import TRUNCATED, NeuralMetric, require_one_reference
 from scorefleet.metrics.neural.bertscore import F1, BertScore, NoBaseline, official_bertscore
 from scorefleet.models.annotator import Annotator
@@ -48,7 +51,7 @@ class Parts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RadCliQ(NeuralMetric):
+class RadCliQ(NeuralMetric, FittedBySlices):
     """RadCliQ-v1, where lower is better, with its inverse and its four parts."""
 
     name = "radcliq"
@@ -135,8 +138,11 @@ class RadCliQ(NeuralMetric):
         """For BERTScore. CXR-Report-Metric makes one space of several, and RadEval does not."""
         return texts if self.keep_spaces else pc.replace_substring_regex(texts, "  +", " ")
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        return self.parts.bertscore.fit_texts(self._spaced(corpus.references.flatten())) if self.idf else {}
+    def count_slices(self, slices: Iterable[pa.LargeListArray]) -> Iterator[tuple[int, np.ndarray]]:
+        return self.parts.bertscore.count_slices(lists_of(self._spaced(rows.flatten())) for rows in slices)
+
+    def merge_counts(self, counted: Counted) -> Fitted:
+        return self.parts.bertscore.merge_counts(counted)
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         parts = self.parts

@@ -1,27 +1,22 @@
 """pycocoevalcap's CIDEr-D."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, Tolerance
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.fitting import Counted, FittedBySlices
 from scorefleet.metrics.lexical.coco import CocoMetric
-from scorefleet.metrics.lexical.official import (
-    Columns,
-    Options,
-    spaced,
-    spaced_rows,
-)
+from scorefleet.metrics.lexical.official import Columns, Options, spaced, spaced_rows
 from scorefleet.metrics.tokenizers import words
-from scorefleet.text.frequencies import ORDERS, all_in_every_row, count_frequencies, frequencies
-from scorefleet.text.tokenizers import (
-    tokenise_column,
-)
+from scorefleet.text.frequencies import ORDERS, Slice, all_in_every_row, count_slice, frequencies, merge_slices
+from scorefleet.text.tokenizers import tokenise_column
 from scorefleet_kernels.lexical.tf_idf import clipped_cosines
 
 SIGMA = 6.0
@@ -30,20 +25,23 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Cider(CocoMetric, MeanMetric):
+class Cider(CocoMetric, FittedBySlices, MeanMetric):
     """pycocoevalcap's Cider (CIDEr-D) on split text, 0 to 10."""
 
     name = "cider"
 
-    def fit(self, corpus: Corpus) -> Fitted:
+    def count_slices(self, slices: Iterable[pa.LargeListArray]) -> Iterator[Slice]:
         tokenizer = partial(tokenise_column, tokenizer=str(self.tokenize), lowercase=self.lowercase)
-        fitted = count_frequencies(corpus.references, tokenizer)
-        if all_in_every_row(fitted, corpus.references, tokenizer):
+        return (count_slice(references, tokenizer) for references in slices)
+
+    def merge_counts(self, counted: Counted) -> Fitted:
+        fitted = merge_slices(counted.slices, counted.text_bytes)
+        if all_in_every_row(fitted, counted.slices, counted.rows):
             log.warning(
                 "cider is 0 on a single row, or on rows with the same references, whatever the prediction: it weighs "
                 "an n-gram by how few rows' references hold it, so every weight is 0. Score the whole test set at once."
             )
-        return fitted | {"rows": np.array([len(corpus)], np.int64)}
+        return fitted | {"rows": np.array([counted.rows], np.int64)}
 
     def statistics(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         tokens, vocabulary = batch.shared(words, self.tokenize, self.lowercase)

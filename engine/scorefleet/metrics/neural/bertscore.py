@@ -4,7 +4,7 @@ import contextlib
 import csv
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from scorefleet.errors import InputError
-from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, MeanMetric, OfficialScorer, Tolerance, f1, ratio, within
 from scorefleet.metrics.batch import Batch
+from scorefleet.metrics.fitting import Counted, FittedBySlices
 from scorefleet.metrics.neural.base import NeuralMetric, device_of, official_has_gpu
 from scorefleet.models.files import ModelFiles, find_encoder, find_weights, without_revision
 from scorefleet_kernels.ragged import owners
@@ -24,7 +24,6 @@ from scorefleet_kernels.ragged import owners
 F1 = 0
 """Its place among the statistics, which are the scores and then whether the row was truncated."""
 
-_FIT_ROWS = 1 << 15
 _EMPTY_LENGTHS = (0, 2)  # bert-score takes two tokens to mean an empty text.
 
 
@@ -58,7 +57,7 @@ def official_bertscore(options: dict[str, Any], all_references: list[list[str]])
 
 
 @dataclass(frozen=True)
-class BertScore(NeuralMetric, MeanMetric):
+class BertScore(NeuralMetric, FittedBySlices, MeanMetric):
     """The mean of bert-score's F1, precision and recall."""
 
     name = "bertscore"
@@ -121,20 +120,24 @@ class BertScore(NeuralMetric, MeanMetric):
     def is_fitted(self) -> bool:
         return self.idf
 
-    def fit(self, corpus: Corpus) -> Fitted:
-        return self.fit_texts(corpus.references.flatten()) if self.idf else {}
-
-    def fit_texts(self, references: pa.Array) -> Fitted:
+    def count_slices(self, slices: Iterable[pa.LargeListArray]) -> Iterator[tuple[int, np.ndarray]]:
+        """How many texts each has, and how many of those hold each piece."""
         from scorefleet.models.bertscore import BertScoreTokenizer
 
         tokenizer = BertScoreTokenizer(*self.files)
         size = tokenizer.pieces.size
-        documents = np.zeros(size, np.int64)
-        for start in range(0, len(references), _FIT_ROWS):
-            tokens, _ = tokenizer.tokens(references[start : start + _FIT_ROWS])
+        for references in slices:
+            tokens, _ = tokenizer.tokens(references.flatten())
             present = np.unique(owners(tokens.lengths) * size + tokens.ids)
-            documents += np.bincount(present % size, minlength=size)
-        return {"idf": np.log((len(references) + 1) / (documents + 1)).astype(np.float32)}
+            yield len(tokens.lengths), np.bincount(present % size, minlength=size)
+
+    def merge_counts(self, counted: Counted) -> Fitted:
+        texts = 0
+        holding = np.zeros(1, np.int64)
+        for more_texts, more_holding in counted.slices():
+            texts += more_texts
+            holding = holding + more_holding
+        return {"idf": np.log((texts + 1) / (holding + 1)).astype(np.float32)}
 
     def compute(self, batch: Batch, fitted: Fitted) -> np.ndarray:
         # RadCliQ's part and a BERTScore with its model and weights share one pass.

@@ -1,0 +1,1 @@
+"""Scoring files by ranges of rows, which workers read, score and store themselves."""
