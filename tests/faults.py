@@ -22,6 +22,8 @@ class Length(MeanMetric):
     log: str = ""
     seconds: float = 0.0
     fatal: str = "never"
+    nodes: int = 0
+    """Calls wait until this many nodes have made one, counting a node once for each metric."""
 
     def identity(self):
         return {}
@@ -34,8 +36,11 @@ class Length(MeanMetric):
             if self.fatal == "once":
                 Path(self.log, "survived").touch()
             os.kill(os.getpid(), signal.SIGKILL)
-        time.sleep(self.seconds)
         place = f"{ray.get_runtime_context().get_node_id()} {self.name} {len(ray.get_gpu_ids())}"
+        Path(self.log, f"node {place}").touch()
+        while len(list(Path(self.log).glob("node *"))) < self.nodes:
+            time.sleep(0.05)
+        time.sleep(self.seconds)
         Path(self.log, f"call {place} {began} {time.time()}").touch()
         return np.array([[len(text)] for text in texts], np.float64)
 

@@ -14,6 +14,7 @@ from fixtures.reports import reports
 from scorefleet import InputError, ScorefleetError
 from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.ray.actors import Actors
+from scorefleet.runtime.ray.pool import Pool
 from scorefleet.runtime.ray.session import private_settings
 
 REFERENCES, (PREDICTIONS,) = reports(400)
@@ -51,6 +52,12 @@ def small_shards(monkeypatch):
         monkeypatch.setattr(f"scorefleet.storage.store.{name}_SHARD_ROWS", 10)
 
 
+@pytest.fixture(autouse=True)
+def no_task_is_late(monkeypatch):
+    """These tests count calls, and on a busy machine a worker may seem late."""
+    monkeypatch.setattr(Pool, "late", lambda pool: [])
+
+
 def calls(folder):
     """Each call's node, metric, number of GPUs, start and end."""
     return [file.name.split()[1:] for file in folder.glob("call *")]
@@ -63,7 +70,7 @@ def test_lexical_scores_are_bit_identical_to_those_of_threads(cluster):
 
 
 def test_cpu_and_gpu_actors_work_at_once_on_every_node(cluster, tmp_path):
-    metrics = [faults.Length(log=str(tmp_path), seconds=0.6), faults.GpuLength(log=str(tmp_path), seconds=1)]
+    metrics = [kind(log=str(tmp_path), seconds=0.1, nodes=4) for kind in (faults.Length, faults.GpuLength)]
     result = scorefleet.score(PREDICTIONS, REFERENCES, metrics, ray=cluster.address)
     assert result.rows["length"].to_pylist() == result.rows["gpu-length"].to_pylist() == LENGTHS
     lexical, neural = ([call for call in calls(tmp_path) if call[1] == name] for name in ("length", "gpu-length"))

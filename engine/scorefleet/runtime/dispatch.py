@@ -51,6 +51,7 @@ class Dispatch(ABC, Generic[AnyTask]):
             while self._running or any(self.queues.values()):
                 for queue in self.queues.values():
                     self._start_from(queue)
+                self.executor.tend()
                 for future in self._finished():
                     self._collect(future)
                 self.refill()

@@ -60,6 +60,12 @@ class Executor(ABC):
     def wait_for_workers(self, seconds: float) -> None:  # noqa: B027
         """Nothing is running and no task was taken. Where workers take time to start, this waits for one."""
 
+    def tend(self) -> None:  # noqa: B027
+        """Called often, once every task that found room has started. An idle worker may then take a late one's task.
+
+        So a task may run twice, and the slower run may end at any later time. Its future has the first result.
+        """
+
     def rest(self) -> None:  # noqa: B027
         """There is no work for now."""
 

@@ -5,9 +5,10 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ from scorefleet.metrics.job import definition
 from scorefleet.models.files import ModelFiles
 from scorefleet.options import RunOptions
 from scorefleet.runtime.executor import Call, Executor, Task, WorkerLost
+from scorefleet.runtime.ray.pool import PATIENCE, Actor, Assignment, Pool
 from scorefleet.runtime.ray.remote_worker import Greeting, MissingFiles, RemoteWorker, build
 from scorefleet.runtime.ray.session import ray_session
 from scorefleet.runtime.worker import GPU_THREADS, Advance, Work
@@ -25,45 +27,19 @@ from scorefleet.runtime.worker import GPU_THREADS, Advance, Work
 log = logging.getLogger(__name__)
 
 _SURVEY_SECONDS = 1.0
+_TENDING_SECONDS = 0.2
 _PATIENCE_SECONDS = 15.0
 _BLOCK_BYTES = 64 << 20
 _WAITED_FOR = {Needs.CORE: "a free CPU", Needs.DEVICE: "a GPU or a node for the models"}
 
 
-@dataclass(eq=False)
-class _Actor:
-    handle: Any
-    depth: int
-    """How many tasks it holds at once: those that it runs, and one more so that it never waits for the driver."""
-    greeting: Future[Greeting] | None = None
-    """None until it is asked, and again once it has been lost."""
-    running: dict[Future[Any], Task] = field(default_factory=dict)
-    receiving: threading.Lock = field(default_factory=threading.Lock)
-
-    def greeted(self) -> Greeting | None:
-        if (greeting := self.greeting) is None:
-            # Ray's retries run out before it notices a dead node. So only this call has any, and without limit.
-            greeting = self.greeting = self.handle.greet.options(max_task_retries=-1).remote().future()
-        if not greeting.done():
-            return None
-        if error := greeting.exception():
-            raise ScorefleetError(f"A Ray worker could not start: {str(error).strip().splitlines()[-1]}")
-        if (answer := greeting.result()).build != build():
-            versions = f"{answer.host} has scorefleet {answer.build}, and the driver {build()}"
-            raise ScorefleetError(f"{versions}. Install the same one on every node.")
-        return answer
-
-    def has_room(self, task: Task) -> bool:
-        self.running = {future: held for future, held in self.running.items() if not future.done()}
-        # A task that has lost a worker runs alone: if it loses another, it alone is to blame.
-        alone = task.losses or any(held.losses for held in self.running.values())
-        return len(self.running) < (1 if alone else self.depth)
-
-
 @dataclass
-class _Pool:
-    actors: list[_Actor] = field(default_factory=list)
+class _Demand:
+    """What has been asked of the cluster for one pool, since the last rest."""
+
     surveyed: float = 0.0
+    room: int | None = None
+    """How many actors fitted then."""
     waiting_since: float | None = None
     announced: bool = False
 
@@ -91,8 +67,12 @@ class Actors(Executor):
 
         self._ray = ray
         self._remote = ray.remote(self.worker_class)
-        self._pools = {needs: _Pool() for needs in Needs}
-        self._stack.callback(self._dismiss, lambda actor: True)
+        self._pools = {needs: Pool(PATIENCE[needs]) for needs in Needs}
+        self._demands = {needs: _Demand() for needs in Needs}
+        self._greeted = threading.Event()
+        self._build = build()
+        self._tended = 0.0
+        self._stack.callback(self._dismiss_all)
 
     def _capacity(self, needs: Needs) -> _Capacity:
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
@@ -109,37 +89,61 @@ class Actors(Executor):
         one_a_machine = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
         return _Capacity(machines, machines or 1, "cpu" if device == "auto" else device, one_a_machine)
 
-    def _ready(self, needs: Needs, backlog: int) -> list[_Actor]:
-        """The actors that can take work, after growing the pool for `backlog` tasks."""
+    def _staff(self, needs: Needs, backlog: int) -> None:
+        """Grows the pool for `backlog` tasks, and asks its new or lost actors to say when they are ready."""
         pool = self._pools[needs]
-        now = time.monotonic()
-        if now - pool.surveyed > _SURVEY_SECONDS:
-            pool.surveyed = now
-            self._grow(pool, self._capacity(needs), backlog)
-        ready = [actor for actor in pool.actors if actor.greeted()]
-        if ready:
-            pool.waiting_since = None
+        demand = self._demands[needs]
+        if time.monotonic() - demand.surveyed > _SURVEY_SECONDS:
+            capacity = self._capacity(needs)
+            self._grow(pool, capacity, backlog)
+            demand.surveyed = time.monotonic()
+            demand.room = capacity.room
+        while pool.ungreeted:
+            actor = pool.ungreeted.popleft()
+            # Ray's retries run out before it notices a dead node. So only this call has any, and without limit.
+            answer = actor.handle.greet.options(max_task_retries=-1).remote().future()
+            answer.add_done_callback(partial(self._on_greeting, pool, actor))
+        while pool.unfit:
+            actor, reason = pool.unfit.popitem()
+            if actor in pool.actors:  # The greeting of one that was dismissed fails too.
+                self._dismiss(pool, actor)
+                raise ScorefleetError(reason)
+        if pool.ready:
+            demand.waiting_since = None
         else:
-            pool.waiting_since = pool.waiting_since or now
-            self._keep_waiting(pool, _WAITED_FOR[needs], now - pool.waiting_since)
-        return ready
+            self._keep_waiting(demand, _WAITED_FOR[needs])
 
-    def _grow(self, pool: _Pool, capacity: _Capacity, backlog: int) -> None:
+    def _grow(self, pool: Pool, capacity: _Capacity, backlog: int) -> None:
         wanted = capacity.room
         if self.is_remote:
             # Actors past the cluster's room stay pending. An autoscaler sees that, and a new node gets them at once.
             wanted = max(wanted, min(2 * capacity.room, backlog // 4))
-        busy = sum(bool(actor.running) for actor in pool.actors)
+        busy = sum(bool(actor.held) for actor in pool.actors)
         wanted = max(1, min(wanted, capacity.limit or wanted, backlog + busy))
         while len(pool.actors) < wanted:
-            handle = self._remote.options(max_restarts=-1, **capacity.resources).remote(capacity.device, self._remember)
-            pool.actors.append(_Actor(handle, capacity.resources.get("max_concurrency", 1) + 1))
+            pool.add(Actor(self._start_actor(capacity), capacity.resources.get("max_concurrency", 1)))
 
-    def _keep_waiting(self, pool: _Pool, what: str, waited: float) -> None:
+    def _start_actor(self, capacity: _Capacity) -> Any:
+        return self._remote.options(max_restarts=-1, **capacity.resources).remote(capacity.device, self._remember)
+
+    def _on_greeting(self, pool: Pool, actor: Actor, answer: Future[Greeting]) -> None:
+        """Runs on Ray's own thread, which must not wait."""
+        if error := answer.exception():
+            pool.unfit[actor] = f"A Ray worker could not start: {str(error).strip().splitlines()[-1]}"
+        elif (greeting := answer.result()).build != self._build:
+            versions = f"{greeting.host} has scorefleet {greeting.build}, and the driver {self._build}"
+            pool.unfit[actor] = f"{versions}. Install the same one on every node."
+        else:
+            pool.greeted(actor, greeting)
+        self._greeted.set()
+
+    def _keep_waiting(self, demand: _Demand, what: str) -> None:
+        demand.waiting_since = demand.waiting_since or time.monotonic()
+        waited = time.monotonic() - demand.waiting_since
         if waited > self._options.wait:
             raise ScorefleetError(f"Ray did not offer {what} in {self._options.wait:g} s. Free one, or raise --wait.")
-        if waited > _PATIENCE_SECONDS and not pool.announced:
-            pool.announced = True
+        if waited > _PATIENCE_SECONDS and not demand.announced:
+            demand.announced = True
             log.warning("Waiting for Ray to offer %s, for up to %g s.", what, self._options.wait)
 
     def workers(self, needs: Needs) -> int:
@@ -147,62 +151,88 @@ class Actors(Executor):
         return max(1, min(capacity.room, capacity.limit or capacity.room))
 
     def wait_for_workers(self, seconds: float) -> None:
-        time.sleep(seconds)
+        self._greeted.wait(seconds)
+        self._greeted.clear()
 
     def device_type(self) -> str:
-        while True:
-            for greeting in filter(None, (actor.greeted() for actor in self._ready(Needs.DEVICE, 1))):
-                self._pools[Needs.DEVICE].surveyed = 0.0  # The pool grows as soon as there are tasks.
-                return greeting.device_type
-            time.sleep(0.05)
+        while not (device_type := self._pools[Needs.DEVICE].device_type()):
+            self._staff(Needs.DEVICE, 1)
+            self.wait_for_workers(_TENDING_SECONDS)
+        self._demands[Needs.DEVICE].surveyed = 0.0  # The pool grows as soon as there are tasks.
+        return device_type
 
     def share(self, work: Work) -> Any:
         return self._ray.put([(metric, fitted, definition(metric)) for metric, fitted in work])
 
     def offer(self, task: Task, backlog: int, make_call: Callable[[], Call], advance: Advance) -> Future[Any] | None:
-        free = [actor for actor in self._ready(task.needs, backlog) if actor.has_room(task)]
-        if not free:
+        self._staff(task.needs, backlog)
+        pool = self._pools[task.needs]
+        if not (actor := pool.actor_for(task, backlog)):
             return None
-        actor = min(free, key=lambda actor: len(actor.running))
-        outcome: Future[Any] = Future()
-        outcome.set_running_or_notify_cancel()
-        actor.running[outcome] = task
         call = make_call()
         # A slice can drag its whole column along, other patients' rows included.
         copied = pa.table({name: pa.concat_arrays(call.table[name].chunks) for name in call.table.column_names})
-        self._call(actor, outcome, call._replace(table=copied))
-        return outcome
+        assignment = Assignment(task, call._replace(table=copied))
+        self._start(actor, assignment)
+        return assignment.outcome
 
-    def _call(self, actor: _Actor, outcome: Future[Any], call: Call) -> None:
-        def fail(error: BaseException) -> None:
-            if isinstance(error, self._ray.exceptions.RayTaskError):
-                error = error.cause
-            elif isinstance(error, self._ray.exceptions.RayError):
-                actor.greeting = None
-                error = WorkerLost()
-            outcome.set_exception(error)
+    def tend(self) -> None:
+        if time.monotonic() - self._tended < _TENDING_SECONDS:
+            return
+        self._tended = time.monotonic()
+        for needs, pool in self._pools.items():
+            for actor in pool.hung():
+                self._dismiss(pool, actor)
+            if late := pool.late():
+                self._staff(needs, len(late))
+            for assignment in late:
+                if idle := pool.actor_for_copy(assignment):
+                    self._start(idle, assignment)
 
-        def send_and_retry(files: ModelFiles) -> None:
-            try:
-                self._send(actor, files)
-                self._call(actor, outcome, call)
-            except Exception as error:
-                fail(error)
+    def _start(self, actor: Actor, assignment: Assignment) -> None:
+        answer = self._call(actor, assignment.call)
+        self._pools[assignment.task.needs].give(actor, assignment)
+        answer.add_done_callback(partial(self._on_answer, actor, assignment))
 
-        def finish(answer: Future[Any]) -> None:
-            """Runs on Ray's own thread, which must not wait."""
-            if not (error := answer.exception()):
-                outcome.set_result(answer.result())
-            elif isinstance(cause := getattr(error, "cause", None), MissingFiles):
-                threading.Thread(target=send_and_retry, args=cause.args, daemon=True).start()
-            else:
-                fail(error)
+    def _call(self, actor: Actor, call: Call) -> Future[Any]:
+        return actor.handle.call.remote(call.function, call.work, call.table, **call.options).future()
 
-        actor.handle.call.remote(call.function, call.work, call.table, **call.options).future().add_done_callback(
-            finish
-        )
+    def _on_answer(self, actor: Actor, assignment: Assignment, answer: Future[Any]) -> None:
+        """Runs on Ray's own thread, which must not wait."""
+        if not (error := answer.exception()):
+            self._pools[assignment.task.needs].answered(actor, assignment)
+            with suppress(InvalidStateError):  # Another holder was first, or the run has stopped.
+                assignment.outcome.set_result(answer.result())
+        elif isinstance(cause := getattr(error, "cause", None), MissingFiles):
+            threading.Thread(target=self._send_and_retry, args=(actor, assignment, *cause.args), daemon=True).start()
+        else:
+            self._fail(actor, assignment, error)
 
-    def _send(self, actor: _Actor, files: ModelFiles) -> None:
+    def _fail(self, actor: Actor, assignment: Assignment, error: BaseException) -> None:
+        pool = self._pools[assignment.task.needs]
+        if isinstance(error, self._ray.exceptions.RayTaskError):
+            error = error.cause
+        elif isinstance(error, self._ray.exceptions.RayError):
+            error = WorkerLost()
+        if isinstance(error, WorkerLost):
+            pool.lost(actor, assignment)
+            if assignment.holders:
+                return
+        else:
+            pool.answered(actor, assignment)
+        with suppress(InvalidStateError):
+            assignment.outcome.set_exception(error)
+
+    def _send_and_retry(self, actor: Actor, assignment: Assignment, files: ModelFiles) -> None:
+        try:
+            self._send(actor, files)
+            answer = self._call(actor, assignment.call)
+        except Exception as error:
+            self._fail(actor, assignment, error)
+        else:
+            answer.add_done_callback(partial(self._on_answer, actor, assignment))
+
+    def _send(self, actor: Actor, files: ModelFiles) -> None:
         get = self._ray.get
         handle = actor.handle
         sender = secrets.token_hex(8)
@@ -218,15 +248,24 @@ class Actors(Executor):
             get(handle.keep.remote(files, sender))
 
     def rest(self) -> None:
-        self._dismiss(lambda actor: not (actor.greeting and actor.greeting.done()))
+        """Withdraws the actors that wait for more nodes. Those that are only starting will serve the next tasks."""
+        for needs, pool in self._pools.items():
+            room = self._demands[needs].room
+            starting = [actor for actor in pool.actors if not actor.greeting]
+            while starting and room is not None and len(pool.actors) > room:
+                self._dismiss(pool, starting.pop())
+            pool.forget_paces()
+            self._demands[needs] = _Demand()
 
-    def _dismiss(self, chosen: Callable[[_Actor], bool]) -> None:
+    def _dismiss(self, pool: Pool, actor: Actor) -> None:
+        pool.remove(actor)
+        if self._ray.is_initialized():
+            self._ray.kill(actor.handle)
+
+    def _dismiss_all(self) -> None:
         for pool in self._pools.values():
-            for actor in list(filter(chosen, pool.actors)) if self._ray.is_initialized() else []:
-                self._ray.kill(actor.handle)
-                pool.actors.remove(actor)
-            pool.surveyed = 0.0
-            pool.waiting_since = None
+            for actor in list(pool.actors):
+                self._dismiss(pool, actor)
 
     def close(self) -> None:
         self._stack.close()
