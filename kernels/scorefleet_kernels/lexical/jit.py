@@ -47,7 +47,7 @@ def trailing_zeros(_context: Any, _word: Any) -> Any:
     return types.int64(types.uint64), lambda _context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(0))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     """Of `args[0][args[1]]`, as a pointer to `kind`."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
@@ -58,13 +58,13 @@ def load_u64(_context: Any, data: Any, _at: Any) -> Any:
     """The eight bytes from `data[at]`, at any alignment."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, ir.IntType(64)), align=1)
+        return builder.load(address_of(context, builder, signature, args, ir.IntType(64)), align=1)
 
     return types.uint64(data, types.int64), generate
 
 
 def _load_block(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_address(context, builder, signature, args, _BLOCK), align=1)
+    return builder.load(address_of(context, builder, signature, args, _BLOCK), align=1)
 
 
 def _repeated(builder: Any, byte: Any) -> Any:
@@ -100,7 +100,7 @@ def prefetch(_context: Any, data: Any, _at: Any) -> Any:
     """Starts to bring `data[at]` into the cache. Any `at` is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, number = _address(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
+        address, number = address_of(context, builder, signature, args, ir.IntType(8)), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *map(number, (0, 3, 1))]

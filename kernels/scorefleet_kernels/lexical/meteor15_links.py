@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scorefleet_kernels import ragged
-from scorefleet_kernels.lexical.jit import kernel, u64
-from scorefleet_kernels.lexical.numbering import halves, join
+from scorefleet_kernels.lexical.jit import inlined, kernel, u64
+from scorefleet_kernels.lexical.numbering import Numbering, halves, join
 from scorefleet_kernels.lexical.tokens import Tokens
 
 EXACT, STEM, SYNONYM, PARAPHRASE, _REVERSE_PARAPHRASE = range(5)
@@ -20,6 +20,7 @@ LONGEST_PHRASE = 7  # Also the mask of a length.
 REFERENCE_LENGTH, _REVERSE_RANK, LENGTH, POSITION, _RANK, _PHRASE_LENGTH, KIND = 0, 3, 13, 16, 47, 57, 60
 POSITION_MASK = (1 << _RANK - POSITION) - 1
 MOST_PARAPHRASES = 1 << _PHRASE_LENGTH - _RANK
+_RECENT_BITS = 15
 
 
 class Paraphrases(NamedTuple):
@@ -61,17 +62,33 @@ class Links(NamedTuple):
     codes: np.ndarray
 
 
+@inlined
+def fields(match: int) -> tuple[int, int, int]:
+    """A match's start and length in the prediction, and its length in the reference."""
+    lengths = match >> LENGTH & LONGEST_PHRASE, match >> REFERENCE_LENGTH & LONGEST_PHRASE
+    return match >> POSITION & POSITION_MASK, lengths[0], lengths[1]
+
+
+@inlined
+def _child(table: Paraphrases, node: int, word: int) -> int:
+    """The node of a phrase with one more word, or -1."""
+    child = np.int64(table.children[u64(node)])
+    left = table.children[u64(node + 1)] - child
+    while left > 1:
+        half = left >> 1
+        child += half * (table.labels[u64(child + half)] <= word)
+        left -= half
+    return child if left and table.labels[u64(child)] == word else -1  # type: ignore[return-value]
+
+
 @kernel
 def _find_terms(
-    ids: np.ndarray,
-    offsets: np.ndarray,
-    nodes: np.ndarray,
-    children: np.ndarray,
-    labels: np.ndarray,
-    terms: Terms,
-    present: np.ndarray,
+    ids: np.ndarray, offsets: np.ndarray, nodes: np.ndarray, table: Paraphrases, terms: Terms, recent: np.ndarray
 ) -> None:
-    """Writes a phrase of several words as its node, negated, and marks that node as present."""
+    """Writes a phrase of several words as its node, negated.
+
+    The trie is far larger than the processor's cache, so `recent` keeps steps in it: each a key, and then its child.
+    """
     found, bounds = terms
     count = 0
     for text in range(len(offsets) - 1):
@@ -81,16 +98,28 @@ def _find_terms(
             node = np.int64(nodes[u64(ids[u64(start)])])
             for at in range(start + 1, offsets[text + 1] if node >= 0 else 0):
                 word = nodes[u64(ids[u64(at)])]
-                node, left = np.int64(children[u64(node)]), children[u64(node + 1)] - children[u64(node)]
-                while left > 1:
-                    half = left >> 1
-                    node += half * (labels[u64(node + half)] <= word)
-                    left -= half
-                if left == 0 or labels[u64(node)] != word:
+                key = node << 32 | word + 2
+                slot = u64(key) * u64(0x9E3779B97F4A7C15) >> u64(32) & u64(len(recent) - 2)
+                if recent[slot] != key:
+                    recent[slot] = key
+                    recent[slot + u64(1)] = _child(table, node, word)  # type: ignore[arg-type]
+                node = recent[slot + u64(1)]
+                if node < 0:
                     break
-                found[u64(count)], present[u64(node)] = -node, True
+                found[u64(count)] = -node
                 count += 1
             bounds[u64(start + 1)] = count
+
+
+def _terms(tokens: Tokens, words: Words, table: Paraphrases) -> tuple[Terms, np.ndarray]:
+    """The texts' terms, and each term's node."""
+    terms = Terms(np.empty(LONGEST_PHRASE * len(tokens.ids), np.int32), np.zeros(len(tokens.ids) + 1, np.int64))
+    recent = np.zeros(2 << min(len(tokens.ids).bit_length(), _RECENT_BITS), np.int64)
+    _find_terms(tokens.ids, tokens.offsets, words.nodes, table, terms, recent)
+    places = np.flatnonzero(terms.ids[: terms.bounds[-1]] < 0)
+    longer = Numbering(len(places) // 8)
+    terms.ids[places] = tokens.alphabet + longer.add(-terms.ids[places].astype(np.int64))
+    return terms, np.append(words.nodes, longer.keys.astype(np.int32))
 
 
 def _lengths(table: Paraphrases, nodes: np.ndarray) -> np.ndarray:
@@ -115,10 +144,10 @@ def _sharing(words: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndar
     return halves(np.unique(join(first, second)[first != second]))
 
 
-def _paraphrase_pairs(
-    table: Paraphrases, nodes: np.ndarray, present: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _paraphrase_pairs(table: Paraphrases, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The table's entries whose two phrases are both terms: the phrase, its paraphrase, and the rank of that."""
+    present = np.zeros(len(table.labels), np.bool_)
+    present[nodes[nodes >= 0]] = True
     rows = table.sources[:-1].searchsorted(nodes)
     listed = np.flatnonzero(table.sources[rows] == nodes)
     starts = table.bounds[rows[listed]]
@@ -130,16 +159,10 @@ def _paraphrase_pairs(
 
 
 def link(tokens: Tokens, words: Words, table: Paraphrases) -> tuple[Terms, Links]:
-    terms = Terms(np.empty(LONGEST_PHRASE * len(tokens.ids), np.int32), np.zeros(len(tokens.ids) + 1, np.int64))
-    present, every = np.zeros(len(table.labels), np.bool_), np.arange(tokens.alphabet)
-    _find_terms(tokens.ids, tokens.offsets, words.nodes, table.children, table.labels, terms, present)
-    longer, places = np.flatnonzero(present).astype(np.int32), np.flatnonzero(terms.ids[: terms.bounds[-1]] < 0)
-    terms.ids[places] = tokens.alphabet + longer.searchsorted(-terms.ids[places])
-    present[words.nodes[words.nodes >= 0]] = True
-    nodes = np.append(words.nodes, longer)
+    terms, nodes = _terms(tokens, words, table)
     lengths = _lengths(table, nodes)
-
-    phrases, paraphrases, ranks = _paraphrase_pairs(table, nodes, present)
+    every = np.arange(tokens.alphabet)
+    phrases, paraphrases, ranks = _paraphrase_pairs(table, nodes)
     kinds = [
         (every, every, EXACT << KIND),
         (*_sharing(every, words.stems), STEM << KIND),

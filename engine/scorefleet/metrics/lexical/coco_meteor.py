@@ -30,7 +30,7 @@ from scorefleet.text.tokenizers import PTB_JOINED
 from scorefleet_kernels.lexical.meteor15_links import link
 from scorefleet_kernels.lexical.meteor15_search import UNMATCHED, align
 from scorefleet_kernels.lexical.texts import Texts
-from scorefleet_kernels.ragged import owners
+from scorefleet_kernels.ragged import owners, within_budget
 
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCH_WEIGHTS = 1.0, 0.6, 0.8, 0.6  # Exact, stem, synonym, paraphrase.
@@ -38,7 +38,7 @@ WORD_WEIGHTS = DELTA, 1 - DELTA  # Content, function.
 MOST_MATCHES = 30_000_000
 """The search weighs each way to match a word of the reference, so two texts that loop take quadratic time."""
 _CHUNKS = -1  # The column that follows the counts of words.
-_BLOCK_BYTES = 1 << 18  # Pairs are aligned about this much text at a time, which bounds the memory.
+_BLOCK_BYTES = 3 << 20  # Pairs are aligned about this much text at a time, which bounds the memory.
 
 
 def _weighted_share(counts: np.ndarray) -> np.ndarray:
@@ -137,9 +137,8 @@ class CocoMeteor(Metric):
         pairs = np.stack([batch.pair_predictions, batch.references])
         texts = _ptb_texts(batch) if self.tokenize == "ptb" else batch.texts
         sizes = np.diff(bounds_of(texts))
-        blocks = np.cumsum(sizes[pairs].sum(axis=0)) // _BLOCK_BYTES
-        parts = np.split(pairs, np.flatnonzero(np.diff(blocks)) + 1, axis=1)
-        statistics = np.concatenate([_pair_statistics(texts, part) for part in parts])
+        blocks = within_budget(sizes[pairs].sum(axis=0), _BLOCK_BYTES)
+        statistics = np.concatenate([_pair_statistics(texts, pairs[:, block]) for block in blocks])
         return batch.best(statistics, _meteor(statistics))
 
     def scores(self, sums: np.ndarray, rows: np.ndarray) -> Scores:
