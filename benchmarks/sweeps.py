@@ -65,12 +65,17 @@ def run(settings):
 
 
 def _write_checkpoints(folder, rows):
+    """Each takes its rows at random from a few systems, so that no two have the same statistics."""
     references, systems = reports(rows, systems=5)
+    texts = pa.array([text for system in systems for text in system])
+    generator = np.random.default_rng(0)
     (folder / "out").mkdir(parents=True)
     for step in range(CHECKPOINTS):
-        texts = numbered(pa.array(systems[5 * step // CHECKPOINTS]), step * rows)
-        write(table("prediction", texts), folder / f"out/step-{1000 * (step + 1)}.parquet")
-    return write(table("reference", references), folder / "references.parquet")
+        choices = generator.binomial(len(systems) - 1, (step + 1) / (CHECKPOINTS + 1), rows)
+        own = numbered(texts.take(choices * rows + np.arange(rows)), step * rows)
+        write(table("prediction", own), folder / f"out/step-{1000 * (step + 1)}.parquet")
+    sites = pa.array(generator.choice(["north", "south", "east"], rows))
+    return write(table("reference", references).append_column("site", sites), folder / "references.parquet")
 
 
 def _default_metrics(folder, references, rows):
@@ -84,6 +89,7 @@ def _default_metrics(folder, references, rows):
     pair = "step-1000", f"step-{1000 * CHECKPOINTS}"
     for case, (subcommand, *options) in {
         "compare": ["compare"],
+        "compare --by, three slices,": ["compare", "--by", "site"],
         "table, with significance marks,": ["table", "--baseline", pair[0]],
         "diff": ["diff", *pair],
         "diff, with its page,": ["diff", *pair, "-o", folder / "diff.html"],

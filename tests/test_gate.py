@@ -1,11 +1,15 @@
 """`compare --fail-if-worse`, and `scorefleet.compare`."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 import scorefleet
 from fixtures.reports import reports
+from scorefleet.metrics.base import Metric
 from scorefleet.metrics.job import Shown
+from scorefleet.metrics.registry import METRICS
 from scorefleet.report.gate import are_worse, parse_margins
 from scorefleet.report.ranking import Order
 
@@ -55,3 +59,27 @@ def test_compare_in_python(cli, result, tmp_path):
     assert scorefleet.compare(tmp_path / "run").to_pylist() == cli("compare", "run", "--format", "json").records
     gated = scorefleet.compare(tmp_path / "run", scores="ter", fail_if_worse="ter")
     assert gated["worse"].to_pylist() == [False, False, True]
+
+
+@dataclass(frozen=True)
+class Partly(Metric):
+    """As a judge: the mean over the rows that have a verdict. A prediction is its score, or `none`."""
+
+    name = "partly"
+
+    def statistics(self, batch, fitted):
+        return [[0, 0] if row.prediction == "none" else [float(row.prediction), 1] for row in batch.rows()]
+
+    def scores(self, sums, rows):
+        return {"partly": sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)}
+
+
+def test_resamples_without_a_score_are_no_evidence(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(METRICS, "partly", f"{__name__}:Partly")
+    systems = {"whole": ["1", "5", "2", "4"], "gaps": ["none", "4", "1", "3"], "other": ["4", "1", "4", "2"]}
+    scorefleet.score(systems, ["clear"] * 4, "partly", out=tmp_path / "run")
+    _, gaps, other = records = cli("compare", "run", "--format", "json").records
+    assert (gaps["p_value"], other["p_value"] > 0.5) == (None, True)
+    assert all(record["could_be_best"] for record in records)
+    assert "cannot judge gaps" in cli("compare", "run", "--fail-if-worse", "partly").err
+    assert cli("table", "run", "--baseline", "whole", "--format", "json").records[1]["p_value"] is None

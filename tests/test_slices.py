@@ -2,12 +2,14 @@
 
 import csv
 import json
+from itertools import count
 
 import numpy as np
 import pytest
 
 import scorefleet
 from fixtures.reports import reports
+from scorefleet.storage import store
 
 REFERENCES, SYSTEMS = reports(60, systems=2)
 SCORE = "score a.jsonl b.jsonl -r r.jsonl -m chrf -o run".split()
@@ -97,3 +99,19 @@ def test_normal_and_abnormal_need_no_file(cli, stand_ins, tmp_path):
         assert [record["rows"] for record in records[::2]] == [60, members.sum(), 60 - members.sum()]
         expected = scorefleet.score(*(np.array(texts)[members].tolist() for texts in (SYSTEMS[0], REFERENCES)), "chrf")
         assert (records[2]["slice"], records[2]["value"]) == (name, pytest.approx(expected["chrf"]))
+
+
+def test_a_slice_has_the_numbers_of_its_rows_scored_alone(cli, save, tmp_path, monkeypatch):
+    """Over several shards, of which the store has lost one."""
+    monkeypatch.setattr(store, "LEXICAL_SHARD_ROWS", 16)
+    cli(*SCORE, *save(ROWS))
+    scorefleet.score({"a": SYSTEMS[0][1::2], "b": SYSTEMS[1][1::2]}, REFERENCES[1::2], "chrf", out=tmp_path / "alone")
+    alone = cli("compare", "alone", "--format", "json").records
+    whole = cli(*BY_SITE).records
+    for field in ("value", "low", "difference_high", "p_value"):
+        assert [record[field] for record in whole[-2:]] == [record[field] for record in alone]
+
+    get = store.Store.get
+    calls = count(1)
+    monkeypatch.setattr(store.Store, "get", lambda self, key: None if next(calls) == 3 else get(self, key))
+    assert cli(*BY_SITE).records == whole

@@ -125,3 +125,8 @@ def test_the_test_between_arms_holds_its_level(monkeypatch, count):
     # 6.5% is the level and the simulation's own error. With seeds this noisy, the rows alone would give over 40%.
     assert max(rate(0, 0), rate(0.15, 0.15), rate(1, 1), rate(1, 0.1)) <= 0.065
     assert rate(0.15, 0.15, gain={2: 2.0, 3: 1.0, 5: 0.6}[count], trials=100) > 0.85
+
+
+def test_marks_that_rest_on_few_rows_come_with_a_note(cli, tmp_path):
+    scorefleet.score({"a": ["clear", "no"], "b": ["xyz", "z"]}, ["clear", "no"], "chrf", out=tmp_path / "few")
+    assert "fewer than 30" in cli("table", "few", "--baseline", "a").err

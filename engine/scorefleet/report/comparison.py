@@ -1,6 +1,5 @@
 """Each system of a test set against a baseline, overall and within slices, from sums by bucket."""
 
-import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -20,7 +19,7 @@ from scorefleet.report.question import (
     require_system,
 )
 from scorefleet.report.ranking import Order, no_candidates, order_of, primary_score, rewritten_and_broken
-from scorefleet.report.resampling import Resampler
+from scorefleet.report.resampling import Resampler, can_be_tested
 from scorefleet.report.slices import Sums, sums_by_slice
 from scorefleet.stats import bootstrap
 from scorefleet.stats.result import Record
@@ -29,10 +28,7 @@ from scorefleet.storage.manifest import Broken, Manifest, TestSet
 from scorefleet.storage.rereading import deleted, without_deleted
 from scorefleet.storage.run_dir import RunDir
 
-_FEW_BUCKETS = 30
 _SYSTEMS_AT_ONCE = 64
-
-log = logging.getLogger(__name__)
 
 
 class Comparison(NamedTuple):
@@ -88,10 +84,6 @@ def _compare_test_set(
     gone = [system for system in gone if system in test_set.systems]
     barred = no_candidates(gone, rewritten_and_broken(test_set, broken))
     slices = sums_by_slice(run, test_set, chosen, baseline, question)
-    few = [sums for sums in slices.values() if np.count_nonzero(sums.rows) < _FEW_BUCKETS]
-    if few:
-        where = f"{len(few)} of the slices have" if question.by else "There are"
-        log.warning("%s fewer than %d rows or groups, so intervals and tests there are rough.", where, _FEW_BUCKETS)
     records = []
     for value, sums in slices.items():
         # The gate is on the whole test set: among many slices, some would be worse by chance.
@@ -182,12 +174,14 @@ def _tests(
     ranks = 1 + np.count_nonzero(is_behind, axis=1)
     if not is_candidate.any():
         ranks += 1
+    is_tested = can_be_tested(drawn)
+    is_rival = is_candidate & is_tested
     kept = is_candidate.copy()
-    if has_evidence and is_candidate.any():
-        candidates = slice(None) if is_candidate.all() else is_candidate  # A slice copies nothing.
-        kept[candidates] = could_be_best(values[candidates], resampled[candidates], order.sign)
+    if has_evidence and is_rival.any():
+        rivals = slice(None) if is_rival.all() else is_rival  # A slice copies nothing.
+        kept[rivals] = could_be_best(values[rivals], resampled[rivals], order.sign)
     p_value = p_values(values, resampled, baseline) if has_evidence else np.ones(len(values))
-    p_value[np.isnan(values - values[baseline])] = np.nan
+    p_value[~(is_tested & is_tested[baseline])] = np.nan
     return {"p_value": p_value, "rank": ranks, "could_be_best": kept}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scorefleet.errors import InputError
 from scorefleet.report.formats import some_names
 from scorefleet.report.ranking import Order
+from scorefleet.report.resampling import can_be_tested
 from scorefleet.stats.result import Record
 from scorefleet.stats.significance import LEVEL, p_values
 
@@ -30,12 +31,13 @@ def parse_margins(limits: Iterable[str]) -> dict[str, float]:
 
 
 def are_worse(drawn: np.ndarray, order: Order, baseline: int, margin: float) -> list[bool | None]:
-    """None for a system that has no value. `drawn` is the base score: each system's value, and then its resamples."""
+    """None where there is no test. `drawn` is the base score: each system's value, and then its resamples."""
     values = drawn[:, 0]
     losses = order.sign * (values[baseline] - values)
     p = p_values(values, drawn[:, 1:], baseline, _base_margin(order, values[baseline], margin))
     is_worse = (losses > 0) & (p < LEVEL)
-    return [None if np.isnan(loss) else bool(worse) for loss, worse in zip(losses, is_worse, strict=True)]
+    is_tested = can_be_tested(drawn)
+    return np.where(is_tested & is_tested[baseline], is_worse, np.array(None)).tolist()
 
 
 def _base_margin(order: Order, baseline: float, margin: float) -> float:
@@ -56,7 +58,7 @@ def require_verdict(records: list[Record], unchecked: list[str], left_out: list[
     if unchecked:
         raise InputError(
             f"The gate cannot judge {some_names(dict.fromkeys(unchecked))}: a score is missing, has other settings "
-            "than the baseline's, or rests on one row. Score them alike, or choose systems with --system."
+            "than the baseline's, or rests on too few rows. Score them alike, or choose systems with --system."
         )
     if left_out:
         raise InputError(f"The gate cannot judge the test set {left_out[0]}. Choose one with --test-set.")

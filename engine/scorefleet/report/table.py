@@ -22,6 +22,7 @@ from scorefleet.report.question import (
     only_systems,
 )
 from scorefleet.report.ranking import order_of
+from scorefleet.report.resampling import can_be_tested
 from scorefleet.report.slices import sums_by_slice
 from scorefleet.stats.result import Record
 from scorefleet.stats.seeds import Arm, arm_p_values
@@ -174,7 +175,7 @@ def _p_values(
         tested = {}
         for arm, members in arms.items():
             own = drawn[[places[system] for system in members if system in places]]
-            if len(own) and not np.isnan(own[:, 0]).any():
+            if len(own) and can_be_tested(own).all():
                 tested[arm] = Arm(own[:, 0], own[:, 1:], is_seeded=arm not in members)
         if question.baseline in tested:
             p = arm_p_values(list(tested.values()), list(tested).index(question.baseline))

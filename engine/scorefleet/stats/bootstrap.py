@@ -40,11 +40,6 @@ def _spread(mixed: np.ndarray) -> np.ndarray:
     return ((mixed >> np.uint64(32)) % np.uint64(BUCKETS)).astype(np.int64)
 
 
-def sum_by(buckets: np.ndarray, statistics: np.ndarray) -> np.ndarray:
-    """[buckets, statistics]. Rows are added in their own order, so the sums do not depend on who scored them."""
-    return np.column_stack([np.bincount(buckets, column) for column in statistics.T])
-
-
 def _counted(drawn: np.ndarray) -> np.ndarray:
     """How often each line holds each number. Lines go a block at a time, which stays in the processor's cache."""
     counts = np.empty(drawn.shape)

@@ -1,6 +1,7 @@
 """What needs a run's texts reads them again, and checks that they are the ones that were scored."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -65,13 +66,18 @@ def shard_keys(corpus: Corpus, metric: MetricEntry) -> list[str]:
     return [keys.of(metric.key, reads_sources, system, shard) for shard in shards_of(range(len(corpus)), kind.needs)]
 
 
-def stored_statistics(run: RunDir, system: str, entry: SystemEntry, metric: MetricEntry) -> np.ndarray:
-    """Each row's. The texts are read only where the store has no list of the keys, as in format 1."""
+def stored_statistics(run: RunDir, system: str, entry: SystemEntry, metric: MetricEntry) -> Iterator[np.ndarray]:
+    """Each row's, a shard at a time. The texts are read only where the store's list of keys fails, as in format 1."""
+    done = 0
     keys = run.store.get_keys(metric.shards) if metric.shards else None
-    parts = [run.store.get(key) for key in keys or []]
-    if parts and all(part is not None for part in parts):
-        return np.concatenate(parts)  # type: ignore[arg-type]
-    return row_statistics(run, reload(system, entry.inputs), metric)
+    for key in keys or []:
+        shard = run.store.get(key)
+        if shard is None:
+            break
+        done += len(shard)
+        yield shard
+    if done < entry.rows:
+        yield row_statistics(run, reload(system, entry.inputs), metric)[done:]
 
 
 def row_statistics(run: RunDir, corpus: Corpus, metric: MetricEntry) -> np.ndarray:
