@@ -220,3 +220,40 @@ def test_a_run_opens_without_one_of_its_metrics(cli, tmp_path):
     assert cli("report", "run").code == 0
     verified = cli("verify", "run")
     assert (verified.code, "no official package: given" in verified.err) == (0, True)
+
+
+EXACT = """
+from dataclasses import dataclass
+from scorefleet.metrics.base import MeanMetric, Tolerance
+
+@dataclass(frozen=True)
+class Exact(MeanMetric):
+    name = "exact"
+    score_names = ["one", "two"]
+
+    def statistics(self, batch, fitted):
+        return [[1, 2]] * len(batch)
+
+    def tolerance(self, column):
+        return Tolerance(0)
+
+    @staticmethod
+    def official(options, all_references):
+        return lambda *texts: ANSWER
+"""
+
+
+@pytest.mark.parametrize(
+    ("answer", "code", "verdict"),
+    [
+        ({"one": [1, 1], "two": [2, None]}, 0, "agrees"),
+        ({"one": [1, 1], "two": [2, 3]}, 1, "DIFFERS"),
+        ({"one": [None, None]}, 2, "not checked"),
+        ({"other": [1, 1]}, 2, "not checked"),
+    ],
+)
+def test_verify_agrees_only_with_what_it_has_compared(install, cli, answer, code, verdict):
+    install(EXACT.replace("ANSWER", repr(answer)), "exact = my_metrics:Exact")
+    assert cli("score", "rows.csv", "-m", "exact", "-o", "run").code == 0
+    verified = cli("verify", "run")
+    assert (verified.code, verdict in verified.out) == (code, True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -104,11 +105,21 @@ def _check(run: RunDir, samples: list[_Sample], fitted_on: pa.Array | None, pyth
     checks = []
     for sample, official in zip(samples, answers, strict=True):
         ours = run.tables.rows(sample.entry, sample.metric).take(sample.rows)
-        for column in (column for column in sample.metric.columns if column.score in official):
+        for column in sample.metric.columns:
+            if all(value is None for value in official.get(column.score, [])):
+                continue
             values = ours[column.label].to_pylist()
             gap, limit = _gap(values, official[column.score], column.scale, metric.tolerance(column.score))
             checks.append(check._replace(gap=gap, tolerance=limit, where=f"{sample.system}: {column.label}"))
-    return max(checks, key=lambda each: each.gap / each.tolerance)
+    if not checks:
+        return check._replace(problem="the official package gave none of its scores for these rows.")
+    return max(checks, key=_share_of_tolerance)
+
+
+def _share_of_tolerance(check: Check) -> float:
+    if not check.tolerance:
+        return math.inf if check.gap else 0
+    return check.gap / check.tolerance
 
 
 def _gap(stored: list[Any], official: list[Any], scale: float, tolerance: Tolerance) -> tuple[float, float]:
