@@ -19,7 +19,8 @@ import scorefleet
 from fixtures.reports import reports
 from scorefleet import InputError
 from scorefleet.columns import TEXT
-from scorefleet.presets.preset import load_preset, names
+from scorefleet.presets import names
+from scorefleet.presets.preset import load_preset
 from scorefleet.text.cleaning import r2gen
 from scorefleet.text.tagging import METADATA_KEY, Tagger
 from texts import text
@@ -201,3 +202,11 @@ def test_a_users_preset_reads_its_own_columns(cli, tmp_path):
     line = ["score", "rows.csv", "--preset", "mine.yaml", "--format", "json"]
     assert cli(*line).values == {"chrf": 100}
     assert cli(*line, "--prediction-column", "c").values == {"chrf": 0}
+
+
+def test_a_flag_overrides_a_preset_even_with_its_default_value(cli, tmp_path):
+    (tmp_path / "lenient.yaml").write_text("read: {unmatched: shared}\nmetrics: [chrf]")
+    (tmp_path / "p.csv").write_text("id,prediction\na,clear lungs\n")
+    (tmp_path / "r.csv").write_text("id,reference\na,clear lungs\nb,large heart\n")
+    line = "score p.csv -r r.csv --preset lenient.yaml".split()
+    assert (cli(*line).code, cli(*line, "--unmatched", "refuse").code) == (0, 2)

@@ -110,9 +110,8 @@ def _utilities(pools: Pools, score: RowScore, scorer: RowScorer, progress: Progr
     if metric.reads_sources:
         columns["source"] = pools.sources
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    utilities = Selection(
-        metric, fit.fitted if fit else {}, score.name, table, scorer.workers.executor(), progress
-    ).run()
+    fitted = fit.fitted if fit else {}
+    utilities = Selection(metric, fitted, score.name, table, scorer.workers.executor(), progress).run()
     if not np.isfinite(utilities).all():
         row = pool_of_text[np.isfinite(utilities).argmin()] + 1
         raise ScorefleetError(f"{metric.name} gave a value that is not finite for a candidate of row {row}.")

@@ -1,4 +1,4 @@
-"""`scorefleet compare`, and the options that the commands which read a run share."""
+"""`scorefleet compare`."""
 
 import logging
 from typing import Annotated
@@ -7,37 +7,23 @@ import typer
 
 from scorefleet.cli import output
 from scorefleet.cli import parameters as p
-from scorefleet.report.formats import number, printable, render_comparison
+from scorefleet.report.comparison_formats import render_comparison
+from scorefleet.report.formats import number, printable
 
 log = logging.getLogger(__name__)
 
 WORSE = 3
 """The exit code."""
 
-ScoresOption = Annotated[
-    list[str] | None, typer.Option("--score", metavar="SCORE", help="Repeatable. By default, the main ones.")
-]
-SystemsOption = Annotated[
-    list[str] | None, typer.Option("--system", metavar="NAME_OR_GLOB", help="Repeatable. By default, all.")
-]
-MetadataOption = Annotated[
-    str | None, typer.Option("--metadata", metavar="FILE", help="A table by id, with columns for --by and --group.")
-]
-SliceOption = Annotated[
-    str | None,
-    typer.Option("--by", metavar="COLUMN", help="Also score each value of a column, `normal` or chexbert-FINDING."),
-]
-FormatOption = Annotated[p.Format, typer.Option("--format")]
-
 
 def compare(
     run_dir: p.RunArgument,
     baseline: p.BaselineOption = None,
-    scores: ScoresOption = None,
-    systems: SystemsOption = None,
+    scores: p.ScoresOption = None,
+    systems: p.SystemsOption = None,
     group: p.GroupOption = None,
-    by: SliceOption = None,
-    metadata: MetadataOption = None,
+    by: p.SliceOption = None,
+    metadata: p.MetadataOption = None,
     test_set: p.ChosenTestSetOption = None,
     fail_if_worse: Annotated[
         list[str] | None,
@@ -45,7 +31,7 @@ def compare(
             metavar="SCORE[:MARGIN]", help="Exit 3 if a system is significantly worse, by more than the margin."
         ),
     ] = None,
-    form: FormatOption = p.Format.table,
+    form: p.PlainFormatOption = p.Format.table,
 ) -> None:
     """Test each system against a baseline, and say which cannot be told from the best."""
     from scorefleet.report import comparison

@@ -9,7 +9,6 @@ import typer
 
 from scorefleet.cli import output, pages
 from scorefleet.cli import parameters as p
-from scorefleet.cli.compare import FormatOption
 from scorefleet.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -23,7 +22,7 @@ def diff(
     top: Annotated[int, typer.Option(min=0, metavar="N", help="Show the N largest losses, and as many gains.")] = 10,
     test_set: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the first that has both.")] = None,
     by_finding: Annotated[bool, typer.Option("--by-finding", help="Print only the counts by finding.")] = False,
-    form: FormatOption = p.Format.table,
+    form: p.PlainFormatOption = p.Format.table,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="PAGE.html", help="Write the texts side by side.")
     ] = None,

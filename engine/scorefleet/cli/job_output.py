@@ -7,7 +7,8 @@ from typing import Any
 from scorefleet.cli import output
 from scorefleet.cli.parameters import Format
 from scorefleet.errors import InputError
-from scorefleet.report.formats import printable, render_scores
+from scorefleet.report.formats import printable
+from scorefleet.report.score_formats import render_scores
 from scorefleet.sweep.job import Best, Job
 from scorefleet.sweep.passes import Sweep
 from scorefleet.sweep.running import Runner

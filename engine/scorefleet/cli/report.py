@@ -7,7 +7,6 @@ import typer
 
 from scorefleet.cli import output, pages
 from scorefleet.cli import parameters as p
-from scorefleet.cli.compare import MetadataOption, SliceOption, SystemsOption
 
 
 def report(
@@ -17,10 +16,10 @@ def report(
         list[str] | None,
         typer.Option("--score", metavar="SCORE", help="Rank by this, not by the primary score. More add columns."),
     ] = None,
-    systems: SystemsOption = None,
+    systems: p.SystemsOption = None,
     group: p.GroupOption = None,
-    by: SliceOption = None,
-    metadata: MetadataOption = None,
+    by: p.SliceOption = None,
+    metadata: p.MetadataOption = None,
     test_set: p.ChosenTestSetOption = None,
     worst: Annotated[int, typer.Option(min=0, max=1000, metavar="N", help="Show the texts of N rows. Needs -o.")] = 0,
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Not RUN_DIR/report.html.")] = None,

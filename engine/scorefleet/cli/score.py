@@ -9,7 +9,7 @@ from scorefleet.cli import output
 from scorefleet.cli import parameters as p
 from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.options import RunOptions
-from scorefleet.report.formats import counts_line, render_scores
+from scorefleet.report.score_formats import counts_line, render_scores
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,12 @@ import typer
 
 from scorefleet.cli import output
 from scorefleet.cli import parameters as p
-from scorefleet.cli.compare import FormatOption, MetadataOption, ScoresOption, SystemsOption
 
 
 def table(
     run_dir: p.RunArgument,
-    scores: ScoresOption = None,
-    systems: SystemsOption = None,
+    scores: p.ScoresOption = None,
+    systems: p.SystemsOption = None,
     seeds: Annotated[
         str | None, typer.Option(metavar="PATTERN", help="Average over this part of the names, such as 'seed_*'.")
     ] = None,
@@ -20,7 +19,7 @@ def table(
         str | None, typer.Option(metavar="SYSTEM_OR_ARM", help="Mark the scores that differ significantly from its.")
     ] = None,
     group: p.GroupOption = None,
-    metadata: MetadataOption = None,
+    metadata: p.MetadataOption = None,
     test_set: p.ChosenTestSetOption = None,
     scales: Annotated[
         list[str] | None, typer.Option("--scale", metavar="[SCORE=]N", help="Multiply all scores, or one. Repeatable.")
@@ -28,7 +27,7 @@ def table(
     digits: Annotated[
         int | None, typer.Option(min=0, max=12, metavar="N", help="After the point. By default 3, or 2 from 10 up.")
     ] = None,
-    form: FormatOption = p.Format.table,
+    form: p.PlainFormatOption = p.Format.table,
 ) -> None:
     """Print a paper's main table: the best in bold, significance marks, and mean and sd over seeds."""
     from scorefleet.report import table as tables

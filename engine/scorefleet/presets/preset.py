@@ -1,19 +1,19 @@
 """Reads a preset: how files are read, how text is cleaned, the metrics, and the labels of their scores."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from scorefleet.errors import InputError
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.metrics.job import Request, Shown
 from scorefleet.metrics.spec import parse_metric, parse_options
+from scorefleet.presets import FOLDER, names
 from scorefleet.text.cleaning import MARKUP_STEPS, STEPS
 
 
@@ -29,19 +29,12 @@ class Preset:
         return tuple(step for step in self.clean if step in MARKUP_STEPS)
 
 
-def names() -> list[str]:
-    return sorted(
-        file.name.removesuffix(".yaml") for file in files(__package__).iterdir() if file.name.endswith(".yaml")
-    )
-
-
 def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Preset:
     """Each of `changes` is `METRIC:key=value,...`, and sets those options of the preset's metric."""
     name = os.fspath(name)
+    path = FOLDER / f"{name}.yaml" if name in names() else Path(name)
     try:
-        described = yaml.safe_load(
-            (files(__package__) / f"{name}.yaml" if name in names() else Path(name)).read_bytes()
-        )
+        described = yaml.safe_load(path.read_bytes())
     except OSError:
         fix = f"Give one of {', '.join(names())}, or the path of a YAML file."
         raise InputError(f"There is no preset {name!r}, and no such file can be read. {fix}") from None
@@ -60,9 +53,8 @@ def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Pr
             has = ", ".join(dict.fromkeys(request.metric.name for request in preset.requests))
             raise InputError(f"--set names {kind.name}, and the preset's metrics are {has}. Add others with -m.")
         for place in places:
-            preset.requests[place] = _request(
-                replace(preset.requests[place].metric, **options), preset.requests[place].labels
-            )
+            metric, labels = preset.requests[place]
+            preset.requests[place] = _request(replace(metric, **options), labels)
     return preset
 
 
@@ -102,7 +94,7 @@ def _checked(described: Any) -> Preset:
 def _label(label: str, score: Any) -> Shown:
     score = _mapping({"score": score} if isinstance(score, str) else score, label, ["score", "scale"])
     scale = score.get("scale", 1)
-    if not isinstance(scale, int | float) or not 0 < scale < np.inf:
+    if not isinstance(scale, int | float) or not 0 < scale < math.inf:
         raise InputError(f"the scale of {label} must be a number above 0.")
     return Shown(label, str(score.get("score")), float(scale))
 

@@ -59,8 +59,7 @@ def _rows_grid(records: list[Record]) -> Grid:
     for record in records:
         cells = [record["id"], number(record["a"]), number(record["b"]), number(record["difference"], "+")]
         for kind in kinds:
-            cells.append(
-                ", ".join(name for name in record[f"{loser}_{kind}"] if name not in record[f"{winner}_{kind}"])
-            )
+            own = [name for name in record[f"{loser}_{kind}"] if name not in record[f"{winner}_{kind}"]]
+            cells.append(", ".join(own))
         grid.append(cells)
     return grid

@@ -92,27 +92,6 @@ def interval(low: float | None, high: float | None, sign: str = "") -> str:
     return f"{number(low, sign)} to {number(high, sign)}"
 
 
-def render_scores(records: list[dict[str, Any]], headlines: list[str], form: str) -> str:
-    if form in RECORD_FORMATS:
-        return RECORD_FORMATS[form](records)
-    shown = [record for record in records if record["score"] in headlines]
-    fields = [*test_set_field(shown), "system"]
-    if form == "table":
-        fields.append("score")
-        grid = [[*headings(fields), "value", "95% interval"]]
-        for record in shown:
-            names = [record[field] for field in fields]
-            grid.append([*names, number(record["value"]), interval(record["low"], record["high"])])
-        return to_table(grid, len(fields))
-    # For a paper: a row a system, and a column a score.
-    rows: dict[tuple[str, ...], dict[str, str]] = {}
-    for record in shown:
-        rows.setdefault(tuple(record[field] for field in fields), {})[record["score"]] = number(record["value"])
-    grid = [[*headings(fields), *headlines]]
-    grid += [[*names, *(values.get(label, "") for label in headlines)] for names, values in rows.items()]
-    return GRID_FORMATS[form](grid, len(fields))
-
-
 def test_set_field(records: list[dict[str, Any]]) -> list[str]:
     """It gets a column only where there are several."""
     return ["test_set"] if len({record["test_set"] for record in records}) > 1 else []
@@ -124,47 +103,6 @@ def headings(fields: list[str]) -> list[str]:
 
 def count(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.2f}"
-
-
-def counts_line(system: str, rows: int, counts: dict[str, float]) -> str:
-    return f"{printable(system)}: rows {rows:,}, " + ", ".join(f"{what} {count(n)}" for what, n in counts.items())
-
-
-def comparison_cells(record: dict[str, Any]) -> dict[str, str]:
-    cells = {
-        "value": number(record["value"]),
-        "difference": number(record["difference"], "+"),
-        "95% interval": interval(record["difference_low"], record["difference_high"], "+"),
-        "p": number(record["p_value"]),
-        "standing": _standing(record),
-    }
-    if "worse" in record:
-        cells["gate"] = {True: "FAILS", False: "passes", None: ""}[record["worse"]]
-    if record["system"] == record["baseline"]:
-        cells |= {"gate": ""} if "gate" in cells else {}
-        cells |= {"difference": "baseline", "95% interval": "", "p": ""}
-    return cells
-
-
-def _standing(record: dict[str, Any]) -> str:
-    if record["rank"] == 1:
-        return "best"
-    return "could be best" if record["could_be_best"] else ""
-
-
-def slice_name(value: str | None) -> str:
-    return "(all)" if value is None else value or "(blank)"
-
-
-def render_comparison(records: list[dict[str, Any]], form: str) -> str:
-    if form in RECORD_FORMATS:
-        return RECORD_FORMATS[form](records)
-    fields = [*test_set_field(records), *(field for field in ("slice", "score", "system") if field in records[0])]
-    grid = [[*headings(fields), *comparison_cells(records[0])]]
-    for record in records:
-        names = [slice_name(record[field]) if field == "slice" else record[field] for field in fields]
-        grid.append([*names, *comparison_cells(record).values()])
-    return GRID_FORMATS[form](grid, len(fields))
 
 
 def some_names(names: Iterable[str]) -> str:

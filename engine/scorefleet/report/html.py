@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from scorefleet.report import formats
+from scorefleet.report import comparison_formats, formats
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "templates"),
@@ -15,4 +15,4 @@ _TEMPLATES = jinja2.Environment(
 
 
 def fill(template: str, **values: Any) -> str:
-    return _TEMPLATES.get_template(template).render(formats=formats, **values)
+    return _TEMPLATES.get_template(template).render(formats=formats, comparison_formats=comparison_formats, **values)

@@ -1,5 +1,6 @@
 """An embedded judge's pairs as tasks, and what a worker does with one."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ class Asking(Dispatch[JudgeTask]):
             self._arrived.put(placed)
 
     def split(self, task: JudgeTask) -> list[JudgeTask]:
-        return _tasks(task.places, -(-task.size // 2))
+        return _tasks(task.places, math.ceil(task.size / 2))
 
 
 def _tasks(places: range, size: int) -> list[JudgeTask]:

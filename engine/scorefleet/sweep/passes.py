@@ -13,8 +13,9 @@ from scorefleet.inputs.load import References, add_systems, load_references
 from scorefleet.inputs.options import Location
 from scorefleet.inputs.paths import address_of
 from scorefleet.metrics.base import Needs
-from scorefleet.report.formats import counts_line, printable
+from scorefleet.report.formats import printable, some_names
 from scorefleet.report.ranking import best_system, no_candidates, other_rows
+from scorefleet.report.score_formats import counts_line
 from scorefleet.storage.annotations import KeptAnnotations
 from scorefleet.storage.folder import is_gone
 from scorefleet.storage.manifest import Broken, Manifest, Swept, SystemEntry, TestSet, references_digest
@@ -29,7 +30,6 @@ SETTLE_SECONDS = 2.0
 _LEXICAL_GROUP_BYTES = 1 << 29
 _NEURAL_GROUP_BYTES = 1 << 32
 _STATISTICS_BYTES_A_ROW = 300
-_MOST_NAMED = 5
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +69,8 @@ class Sweep:
             if mark and mark.swept == self._swept(name):
                 self._marks[name] = mark
         scored = {name: entry for name, entry in self._scored().items() if self._run.tables.are_sound(entry)}
-        done, signatures = self._score(
-            [name for name in self._present if name not in scored and name not in self._marks]
-        )
+        new = [name for name in self._present if name not in scored and name not in self._marks]
+        done, signatures = self._score(new)
         # A model on the hub, or the device, may have changed since the others were scored.
         unlike = [name for name, entry in scored.items() if signatures - {metric.signature for metric in entry.metrics}]
         done += self._score(unlike)[0]
@@ -157,10 +156,10 @@ class Sweep:
 
     def _find(self) -> None:
         found = find_all(self._inputs.checkpoints, [*self._inputs.files, *self._inputs.excluded, self._run.folder.name])
-        unsaid = _listed(sorted(set(found.passed_over) - set(self._passed_over)))
+        unsaid = some_names(sorted(set(found.passed_over) - set(self._passed_over)))
         if unsaid:
             log.info("Not taken for predictions: %s. A glob can choose any file.", unsaid)
-        unsaid = _listed(sorted(set(found.unreadable) - set(self.unreadable)))
+        unsaid = some_names(sorted(set(found.unreadable) - set(self.unreadable)))
         if unsaid:
             log.warning("Cannot read these folders, so no checkpoint in them is scored: %s.", unsaid)
         self._present, self._passed_over, self.unreadable = found
@@ -176,12 +175,8 @@ class Sweep:
             scored = self._scorer.score_corpus(corpus, self._run, self._annotations)
             swept = {name: self._swept(name) for name in corpus.systems}
             for name, system in self._run.write(scored, self.name, swept, takes_over).items():
-                log.info(
-                    "%s",
-                    counts_line(
-                        f"{system} in {self.name}" if self.name else system, len(corpus), scored.result.counts(name)
-                    ),
-                )
+                shown = f"{system} in {self.name}" if self.name else system
+                log.info("%s", counts_line(shown, len(corpus), scored.result.counts(name)))
             self.manifest = self._run.manifest()
             done += corpus.systems
             # Where each file brings its own rows, signatures differ by right.
@@ -256,8 +251,3 @@ class Sweep:
 
 def _joined(group: Corpus, corpus: Corpus) -> Corpus:
     return replace(group, systems=group.systems | corpus.systems, origins=group.origins | corpus.origins)
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return printable(", ".join(names[:_MOST_NAMED])) + more

@@ -33,7 +33,8 @@ class ComputeMetrics:
 
     def __call__(self, evaluation: Any, compute_result: bool = True) -> dict[str, float]:
         """With `batch_eval_metrics`, a trainer calls it for each batch, and sets `compute_result` for the last."""
-        generated, labels = _ids(evaluation.predictions), _ids(evaluation.label_ids)
+        generated = _ids(evaluation.predictions)
+        labels = _ids(evaluation.label_ids)
         if generated.ndim != 2 or generated.dtype.kind not in "iu":
             raise InputError(
                 "The trainer gave logits and not generated tokens. Use Seq2SeqTrainer with predict_with_generate=True, "
