@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,13 +14,15 @@ import pyarrow as pa
 from scorefleet.columns import arrow_of
 from scorefleet.report.question import Chosen, Question
 from scorefleet.report.row_labels import RowLabels
+from scorefleet.runtime.cores import cores
 from scorefleet.stats import bootstrap
 from scorefleet.storage.manifest import MetricEntry, TestSet
 from scorefleet.storage.rereading import stored_statistics
 from scorefleet.storage.run_dir import RunDir
+from scorefleet.storage.store import Store
 
 _FEW_BUCKETS = 30
-_TABLES_AT_ONCE = 4
+_MOST_THREADS = 4
 
 Needed = dict[str, dict[str, MetricEntry]]
 """By system and definition."""
@@ -72,11 +75,20 @@ def _partitions(labels: RowLabels, question: Question) -> list["_Partition"]:
 
 def _new_sums(run: RunDir, test_set: TestSet, needed: Needed, partitions: list["_Partition"]) -> dict[str | None, Sums]:
     slices = {name: Sums(rows, {}) for partition in partitions for name, rows in partition.bucket_rows.items()}
-    for system, by_definition in needed.items():
-        for definition, metric in by_definition.items():
-            shards = stored_statistics(run, system, test_set.systems[system], metric)
-            for name, sums in _summed(shards, partitions).items():
-                slices[name].statistics[definition, system] = sums
+
+    def add_sums(systems: list[str]) -> None:
+        own_run = copy(run)
+        own_run.store = Store(run.folder)  # A store serves one thread.
+        for system in systems:
+            for definition, metric in needed[system].items():
+                shards = stored_statistics(own_run, system, test_set.systems[system], metric)
+                for name, sums in _summed(shards, partitions).items():
+                    slices[name].statistics[definition, system] = sums
+
+    reads_texts = not all(metric.shards for metrics in needed.values() for metric in metrics.values())
+    count = 1 if reads_texts else min(_MOST_THREADS, cores())
+    with ThreadPoolExecutor(count) as threads:
+        list(threads.map(add_sums, (list(needed)[start::count] for start in range(count))))
     return slices
 
 
@@ -84,7 +96,7 @@ def _stored_sums(run: RunDir, test_set: TestSet, needed: Needed) -> Sums:
     def read(system: str) -> tuple[np.ndarray, list[np.ndarray]]:
         return run.tables.bucket_sums(test_set.systems[system], list(needed[system].values()))
 
-    with ThreadPoolExecutor(_TABLES_AT_ONCE) as threads:
+    with ThreadPoolExecutor(_MOST_THREADS) as threads:
         tables = dict(zip(needed, threads.map(read, needed), strict=True))
     statistics: dict[tuple[str, str], np.ndarray] = {}
     for system, (rows, sums) in tables.items():  # noqa: B007 (All have the same rows.)

@@ -16,6 +16,7 @@ from scorefleet.metrics.base import Needs
 from scorefleet.report.formats import printable, some_names
 from scorefleet.report.ranking import best_system, no_candidates, other_rows
 from scorefleet.report.score_formats import counts_line
+from scorefleet.stats.result import Scored
 from scorefleet.storage.annotations import KeptAnnotations
 from scorefleet.storage.folder import is_gone
 from scorefleet.storage.manifest import Broken, Manifest, Swept, SystemEntry, TestSet, references_digest
@@ -172,18 +173,41 @@ class Sweep:
         for corpus in self._grouped(self._read(names)):
             if not takes_over and self._is_refused(corpus):
                 continue
-            scored = self._scorer.score_corpus(corpus, self._run, self._annotations)
-            swept = {name: self._swept(name) for name in corpus.systems}
+            scored = self._score_group(corpus)
+            if scored is None:
+                continue
+            swept = {name: self._swept(name) for name in scored.corpus.systems}
             for name, system in self._run.write(scored, self.name, swept, takes_over).items():
                 shown = f"{system} in {self.name}" if self.name else system
                 log.info("%s", counts_line(shown, len(corpus), scored.result.counts(name)))
             self.manifest = self._run.manifest()
-            done += corpus.systems
+            done += swept
             # Where each file brings its own rows, signatures differ by right.
             if self._inputs.references and self._inputs.options.unmatched != "shared":
                 signatures = {job.signature for job in scored.result.jobs}
             del corpus, scored
         return done + [name for name in names if self._is_marked(name)], signatures
+
+    def _score_group(self, group: Corpus) -> Scored | None:
+        """Marks the checkpoints whose predictions are refused. That cleans them again, so it waits for a refusal."""
+        try:
+            return self._scorer.score_corpus(group, self._run, self._annotations)
+        except InputError:
+            sound = [name for name in group.systems if self._passes_checks(name, group)]
+            if len(sound) == len(group.systems):
+                raise
+        return self._score_group(_only(group, sound)) if sound else None
+
+    def _passes_checks(self, name: str, group: Corpus) -> bool:
+        try:
+            self._scorer.check_predictions(_only(group, [name]))
+        except InputError as refusal:
+            self._mark(name, refusal)
+            return False
+        return True
+
+    def _mark(self, name: str, refusal: InputError) -> None:
+        self._marks[name] = Broken(name, str(refusal), self._swept(name), self._identity)
 
     def _is_refused(self, corpus: Corpus) -> bool:
         """Where checkpoints bring their own references, one that differs from its test set's stops no other."""
@@ -193,7 +217,7 @@ class Sweep:
             if self._inputs.references:
                 raise
             for name in corpus.systems:
-                self._marks[name] = Broken(name, str(refusal), self._swept(name), self._identity)
+                self._mark(name, refusal)
             return True
         return False
 
@@ -213,7 +237,6 @@ class Sweep:
             if Path(location).resolve() not in being_written and state_of(location) == state:
                 try:
                     outcome = add_systems(references, {name: Location(location)}, self._inputs.options)
-                    self._scorer.check_predictions(outcome)
                 except InputError as refusal:
                     outcome = refusal
             if outcome is None or state_of(location) != state:
@@ -221,7 +244,7 @@ class Sweep:
                 if address_of(location) in earlier_marks:  # It stays broken until it has been read.
                     self._marks[name] = earlier_marks[address_of(location)]
             elif isinstance(outcome, InputError):
-                self._marks[name] = Broken(name, str(outcome), self._swept(name), self._identity)
+                self._mark(name, outcome)
             else:
                 yield outcome
 
@@ -247,6 +270,11 @@ class Sweep:
             group = _joined(group, corpus) if group else corpus
         if group:
             yield group
+
+
+def _only(group: Corpus, names: list[str]) -> Corpus:
+    systems = {name: group.systems[name] for name in names}
+    return replace(group, systems=systems, origins={name: group.origins[name] for name in names})
 
 
 def _joined(group: Corpus, corpus: Corpus) -> Corpus:
