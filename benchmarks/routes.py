@@ -79,27 +79,35 @@ class Files:
 
 def _routes(job, files):
     """Each route's name, seconds and peak memory."""
-    (ours, theirs), sides = files.of("parquet"), list(files.sides)
-    metrics, preset = None if job in (DEFAULT, *PRESETS) else job, job if job in PRESETS else None
-    chosen = ["--preset", preset] if preset else ["-m", metrics] if metrics else []
+    ours, theirs = files.of("parquet")
+    predictions, references = files.sides
+    rows = len(predictions)
+    preset = job if job in PRESETS else None
+    metric = None if preset or job == DEFAULT else job
     if job == "iu-rr":
-        ours, theirs = files.of("txt")[0], prepared(files.folder, sides[1].to_pylist())
-        sides[1] = theirs
+        ours = files.of("txt")[0]
+        theirs = references = prepared(files.folder, references.to_pylist())
+    line = ["score", ours, "-r", theirs]
+    if preset:
+        line += ["--preset", preset]
+    if metric:
+        line += ["-m", metric]
 
     def call():
-        result = scorefleet.score(*sides, metrics, preset=preset)
+        result = scorefleet.score(predictions, references, metric, preset=preset)
         return result.scores, result.rows
 
     def run(*line):
-        return (median_command(*line, repeats=3) if small else command(*line))[:2]
+        return (median_command(*line, repeats=3) if rows in SMALL else command(*line))[:2]
 
-    small, line = len(sides[0]) in SMALL, ("score", ours, "-r", theirs, *chosen)
     seconds, peak = run(*line)
     yield "command", seconds, peak
     if seconds > LONG_SECONDS:
         return
     seconds, peak = with_peak(call)
-    yield "API", first_sight(call, 1) if small else seconds, peak
+    yield "API", first_sight(call, 1) if rows in SMALL else seconds, peak
+    if rows == min(SMALL):  # The other routes are all start-up here, as they are at the next size.
+        return
     yield "command on Ray", *command(*line, "--ray", "local")[:2]
     if job == DEFAULT:
         yield "command with -o", *command(*line, "-o", files.folder / "run")[:2]
