@@ -273,6 +273,8 @@ def test_sources_are_joined_too():
         (["run/p.txt", "run/old/p.txt"], ["p", "old/p"]),
         (["p.txt", "p.csv"], ["p.txt", "p.csv"]),
         (["out.1", "out.2"], ["out.1", "out.2"]),
+        (["a/s0.txt", "a/s1.txt", "b/s0.txt", "b/s1.txt", "c/s0.txt"], ["a/s0", "a/s1", "b/s0", "b/s1", "c/s0"]),
+        (["a/p.txt", "b/p.txt", "a.txt"], ["a/p", "b/p", "a"]),
     ],
 )
 def test_system_names(paths, names):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyarrow import feather
+from pyarrow import feather, fs
 
 from scorefleet.errors import InputError
 from scorefleet.inputs import arrays, blocks, spill
@@ -22,6 +22,7 @@ from scorefleet.inputs.spans import Unreachable, extent_of, read_steps
 from scorefleet.inputs.table import Table
 from test_inputs import SECRET, in_tmp_path, write  # noqa: F401
 from test_inputs_files import delimited, json_lines
+from test_s3 import bucket  # noqa: F401
 
 ROLES = ["prediction", "reference"]
 ROWS = [{"id": n, "pred": f'{SECRET} "{n}",\né' if n % 7 else None, "ref": f"true {n}"} for n in range(100)]
@@ -177,3 +178,16 @@ def test_one_json_value_has_a_limit_and_json_lines_have_none(name, monkeypatch):
     with pytest.raises(InputError, match=r"one JSON value of more than .* Write it as JSON Lines"):
         opened(write(name, pack(json.dumps(ROWS).encode()[:-9])))
     assert len(read_rows(*opened(write(name, pack(json_lines(ROWS).encode()))))) == 100
+
+
+def test_a_url_is_read_in_place_unless_it_has_a_password(bucket):  # noqa: F811
+    url, files = bucket
+    Path("local").mkdir()
+    for name in ("parquets", "p.csv", "p.arrow"):
+        Path(save(name, ROWS[:20])).rename(f"local/{name}")
+    files.create_dir("reports/in/parquets")
+    fs.copy_files(str(Path("local").absolute()), "reports/in", destination_filesystem=files)
+    for name in ("parquets", "p.csv", "p.arrow"):
+        (read,) = read_steps(extent_of(*opened(url(f"in/{name}"))), range(7, 12), 8)
+        assert read.ids.to_pylist() == ["7", "8", "9", "10", "11"]
+    assert extent_of(*opened(url("in/p.csv").replace("://", "://test:test@"))) is None

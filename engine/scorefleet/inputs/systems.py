@@ -1,7 +1,7 @@
 """What the user gave, as a list of inputs or as systems by name."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -13,6 +13,9 @@ from scorefleet.inputs.paths import PathName, address_of, is_data_file, is_path,
 from scorefleet.inputs.read import Rows
 
 _SHORT_LIST = 1000
+_Path = tuple[str, ...]
+_START = 0
+_END = -1
 
 
 def several(given: Any, role: str) -> list[Any]:
@@ -115,20 +118,31 @@ def _names(paths: list[Any]) -> list[str]:
     if repeated:
         raise InputError(f"{repeated[0]} is given twice as predictions. Give each file once.")
     stems = list(map(_stem, paths))
+    paths_by_stem = [(*PurePath(address).parts[:-1], stem) for address, stem in zip(addresses, stems, strict=True)]
+    groups: dict[str, dict[int, _Path]] = defaultdict(dict)
+    for place, path in enumerate(paths_by_stem):
+        groups[stems[place]][place] = path
     names = list(stems)
-    for stem in (stem for stem, count in Counter(stems).items() if count > 1):
-        group = [place for place, other in enumerate(stems) if other == stem]
-        parts = [(*PurePath(addresses[place]).parts[:-1], stem) for place in group]
-        if len(set(parts)) < len(parts):
-            parts = [PurePath(addresses[place]).parts for place in group]
-        for end in (0, -1):
-            while all(len(path) > 1 and path[end] == parts[0][end] for path in parts):
-                parts = [path[:-1] if end else path[1:] for path in parts]
-        for place, path in zip(group, parts, strict=True):
+    for group in (group for group in groups.values() if len(group) > 1):
+        if len(set(group.values())) < len(group):  # Only their suffixes differ.
+            group.update({place: PurePath(addresses[place]).parts for place in group})
+        for place, path in _without_common(_without_common(group, _START), _END).items():
+            names[place] = "/".join(path)
+    # In `base/seed_0`, `ours/seed_0`, `base/seed_1` and `ours/seed_1`, the folder alone is not enough.
+    clashing = [group for group in groups.values() if any(names.count(names[place]) > 1 for place in group)]
+    for group in clashing:
+        for place, path in _without_common(group, _START).items():
             names[place] = "/".join(path)
     return [
         name if names.count(name) == 1 else address.lstrip("/") for name, address in zip(names, addresses, strict=True)
     ]
+
+
+def _without_common(paths: dict[int, _Path], side: int) -> dict[int, _Path]:
+    """Less the steps that all have at their start, or at their end. Each keeps at least one."""
+    while len({path[side] for path in paths.values()}) == 1 and min(map(len, paths.values())) > 1:
+        paths = {place: path[1:] if side == _START else path[:-1] for place, path in paths.items()}
+    return paths
 
 
 def _stem(path: PathName) -> str:

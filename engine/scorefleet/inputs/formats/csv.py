@@ -190,7 +190,7 @@ class CsvReader(TextReader):
                 return
             same &= mask_of(pc.equal(column, scalar_of(name)))
         if same.any():
-            raise InputError(f"{self.name} repeats its header among the rows, as joined files do. Remove the repeats.")
+            raise header.repeated(self.name)
 
 
 def _lines(text: str) -> list[str]:

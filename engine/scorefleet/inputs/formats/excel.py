@@ -91,7 +91,7 @@ class ExcelReader(Reader):
         if sum(map(bool, self._names)) > 1:
             rows = [cells for cells in rows if any(str(cell).strip() for cell in cells)]
         if above and any(list(map(label_of, cells)) == self._names for cells in rows):
-            raise InputError(f"{self.name} repeats its header among the rows, as joined files do. Remove the repeats.")
+            raise header.repeated(self.name)
         yield [self._column(name, rows) for name in wanted]
 
     def _column(self, name: str, rows: list[list[Any]]) -> list[Any]:

@@ -100,6 +100,10 @@ def check_headerless(rows: Sequence[Row], name: str, options: ReadOptions, roles
         )
 
 
+def repeated(name: str) -> InputError:
+    return InputError(f"{name} repeats its header among the rows, as joined files do. Remove the repeats.")
+
+
 def several_columns(name: str, line: int, roles: Sequence[str]) -> InputError:
     flags = " and ".join(f"--{role}-column" for role in roles)
     return InputError(

@@ -25,7 +25,7 @@ class Counted(NamedTuple):
 
 
 def runs(sizes: Sequence[int], fewest_rows: int) -> Iterator[Counted]:
-    """Joins blocks of these many rows into runs."""
+    """Joins row groups of these sizes into partitions. Only the last can have fewer rows."""
     start = rows = 0
     for stop, size in enumerate(sizes, 1):
         rows += size
