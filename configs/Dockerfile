@@ -7,7 +7,9 @@ RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev w
 COPY pyproject.toml README.md LICENSE NOTICE /source/
 COPY engine /source/engine
 COPY kernels /source/kernels
-RUN pip install --no-cache-dir '/source[meteor]' 'ray[default]'
+# Any release from 2.52 on. Give the same as `rayVersion` in rayjob.yaml.
+ARG RAY_VERSION=2.61.0
+RUN pip install --no-cache-dir '/source[meteor]' "ray[default]==$RAY_VERSION"
 
 RUN useradd --create-home --uid 1000 scorefleet
 USER scorefleet

@@ -5,7 +5,7 @@ description: Findings and impression, in lower case.
 read:
   section: both
 
-# Done to predictions and references, in this order. The steps are lowercase, collapse-spaces, r2gen and iu-rr.
+# Done to predictions and references, in this order. docs/cleaning.md lists the steps.
 clean: [lowercase, collapse-spaces]
 
 # The first label is the primary score, which the report ranks by.

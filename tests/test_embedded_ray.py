@@ -18,6 +18,7 @@ import pytest
 
 import scorefleet
 from fixtures.reports import reports
+from scorefleet.runtime.ray.session import private_settings
 from scorefleet.storage.run_dir import RunDir
 
 SECRET = "Mrs Quillfeather has a pneumothorax"
@@ -62,6 +63,35 @@ def test_it_keeps_to_loopback_and_leaves_no_text(tmp_path, scratch):
     assert tried and tried <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert not list(scratch.glob("sf*"))
     assert not (tmp_path / ".ray").exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda patch: patch.delattr("ray._private.node.Node.start_api_server"),
+        lambda patch: patch.delattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER"),
+        lambda patch: patch.setattr("ray.util.get_node_ip_address", lambda: "10.77.0.1"),
+    ],
+    ids=["no dashboard hook", "no loopback hook", "a loopback hook with no effect"],
+)
+def test_a_release_that_cannot_be_kept_private_is_not_started(change, monkeypatch):
+    with private_settings():  # Ray's first import in this process, as the other tests need it.
+        pass
+    change(monkeypatch)
+    monkeypatch.setattr("ray.init", lambda **options: pytest.fail("Ray was started"))
+    with pytest.raises(scorefleet.ScorefleetError, match=r"cannot be kept private.*--ray off"):
+        scorefleet.score(["a"], ["a"], ray="local")
+
+
+def test_joining_is_refused_where_ray_would_upload_the_current_directory(monkeypatch):
+    with private_settings():
+        pass
+    monkeypatch.setattr("scorefleet.runtime.ray.session._Connection.imported_ray", False)
+    monkeypatch.setenv("UV_RUN_RECURSION_DEPTH", "1")
+    monkeypatch.delenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", raising=False)
+    monkeypatch.setattr("ray.init", lambda **options: pytest.fail("Ray was joined"))
+    with pytest.raises(scorefleet.InputError, match="Set RAY_ENABLE_UV_RUN_RUNTIME_ENV=0"):
+        scorefleet.score(["a"], ["a"], ray="127.0.0.1:6379")
 
 
 def processes_with(marker):

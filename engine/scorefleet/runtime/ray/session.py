@@ -1,9 +1,10 @@
-"""Starts or joins Ray, privately. All of Ray's private API that the project touches is in this file.
+"""Starts or joins Ray, privately. Only starting it takes Ray's private API, and all of that is in this file.
 
 Left to its defaults, Ray listens on every interface, looks up a route to a public address, asks three clouds' metadata
 services who it is, reports usage, and under `uv run` uploads the current directory.
 """
 
+import inspect
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from types import ModuleType
 from unittest import mock
 
 from scorefleet.errors import InputError, ScorefleetError
@@ -23,7 +25,8 @@ _QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}  # The first works on Linux too.
+_NEWEST_PRIVATE = "2.61.0"
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It works on Linux too.
 
 
 @contextmanager
@@ -40,21 +43,44 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def _import_ray() -> ModuleType:
+    """Ray reads some of its settings once, when it is first imported."""
+    if "ray" not in sys.modules:
+        _Connection.imported_ray = True
+    with _environment(_QUIET):
+        import ray
+    return ray
+
+
 @contextmanager
 def private_settings() -> Iterator[None]:
     """While this lasts, any Ray node that this process starts keeps to loopback and has no dashboard process."""
     # Ray reads the token once for a process, so it outlasts the session.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    with _environment(_QUIET | _LOOPBACK):
-        from ray._private import node, ray_constants
-
-        with (
-            # The caller may have imported Ray already, and with that fixed these two from the environment.
-            mock.patch.multiple(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False),
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET | {"RAY_AUTH_MODE": "token"}))
+        ray = _import_ray()
+        stack.enter_context(_environment(_LOOPBACK))  # Only now, or this process could never join a cluster.
+        try:
+            for constant in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
+                stack.enter_context(mock.patch(f"ray._private.ray_constants.{constant}", False))
             # The dashboard process makes the metadata requests, even with the dashboard and usage reports off.
-            mock.patch.object(node.Node, "start_api_server"),
-        ):
-            yield
+            stack.enter_context(mock.patch("ray._private.node.Node.start_api_server"))
+            if not _asks_for_token(ray):  # It was imported before, and older releases ask for none by default.
+                ray._raylet.Config.initialize("")  # It reads the environment again.
+            is_private = _asks_for_token(ray) and ray.util.get_node_ip_address() in ("127.0.0.1", "::1")
+        except (ImportError, AttributeError):
+            is_private = False
+        if not is_private:
+            raise ScorefleetError(
+                f"Ray {ray.__version__} cannot be kept private on this machine, so it was not started. Pass "
+                f"`--ray off` or a cluster's address, or run `pip install 'ray<={_NEWEST_PRIVATE}'`."
+            )
+        yield
+
+
+def _asks_for_token(ray: ModuleType) -> bool:
+    return ray._raylet.get_authentication_mode() == ray._raylet.AuthenticationMode.TOKEN
 
 
 @contextmanager
@@ -62,8 +88,7 @@ def _embedded() -> Iterator[None]:
     # Ray opens its folder to everyone, so that goes inside a private one. The paths of its sockets must stay short.
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= 24 else "/tmp"
     with private_settings(), tempfile.TemporaryDirectory(prefix="sf", dir=parent, ignore_cleanup_errors=True) as folder:
-        import ray
-
+        ray = _import_ray()
         try:
             # Declaring no TPU skips their detection, which can end in a metadata request.
             options = {"include_dashboard": False, "resources": {"TPU": 0}, "_temp_dir": f"{folder}/r"}
@@ -71,18 +96,22 @@ def _embedded() -> Iterator[None]:
             ray.init(address="local", logging_level=logging.ERROR, log_to_driver=False, **options)
             yield
         finally:
-            ray.shutdown(wait_for_processes=True)
+            can_wait = "wait_for_processes" in inspect.signature(ray.shutdown).parameters  # Older releases cannot.
+            ray.shutdown(**({"wait_for_processes": True} if can_wait else {}))
 
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
+    ray = _import_ray()
+    is_told = _Connection.imported_ray or os.environ.get("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "").lower() in ("0", "false")
+    if "UV_RUN_RECURSION_DEPTH" in os.environ and not is_told:
+        raise InputError(
+            "Under `uv run`, Ray would upload the current directory to the cluster. "
+            "Set RAY_ENABLE_UV_RUN_RUNTIME_ENV=0 before the program imports Ray."
+        )
     with _environment(_QUIET):
-        import ray
-        from ray._private import ray_constants
-
         try:
-            with mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
-                ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
         except (OSError, ValueError, ImportError, RuntimeError, ray.exceptions.RayError) as error:
             ray.shutdown()
             raise ScorefleetError(f"Cannot join the Ray cluster at {address}: {_why_not(error)}") from None
@@ -110,6 +139,8 @@ class _Connection:
     stack = ExitStack()
     address = ""
     users = 0
+    imported_ray = False
+    """Whether Ray was first imported here, with the settings that it reads then."""
 
 
 @contextmanager
