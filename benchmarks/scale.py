@@ -1,114 +1,116 @@
-"""Ten million pairs, Ray beside threads, and how many workers one driver can feed."""
+"""A hundred million pairs, Ray beside threads, and the driver's own cost on separate hosts."""
 
 import os
+import shutil
 import tempfile
+import threading
 import time
-from pathlib import Path
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+from contextlib import contextmanager
 
 import scorefleet
-from benchmarks.measure import Record, command, median_seconds, timed
-from benchmarks.stand_in_workers import Sleep
-from benchmarks.workloads import many, numbered
-from fixtures.reports import reports
-from scorefleet.inputs.load import load_corpus
-from scorefleet.runtime.ray.session import private_settings
-from scorefleet.storage.run_dir import RunDir
-from scorefleet.storage.store import LEXICAL_SHARD_ROWS
+from benchmarks.measure import Record, command, median_seconds
+from benchmarks.parts import folder_for_parts, parts
+from fixtures.hosts import Hosts, why_no_hosts
 
-BLOCK, WORKERS, SLEEPER_RATE = 100000, 64, 2000
+MILLION = 1_000_000
 
 
 def run(settings):
-    references, (predictions,) = reports(BLOCK)
-    sides = {"prediction": pa.array(predictions), "reference": pa.array(references)}
-    if settings.wants("million"):
-        yield from _millions(sides)
-    columns = [many(side, 10 * BLOCK) for side in (predictions, references)]
-    if settings.wants("threads"):
-        rates = {}
-        for ray in ("off", "local"):
-            with scorefleet.Scorer(ray=ray) as scorer:
-                rates[ray] = 10 * BLOCK / median_seconds(lambda: scorer.score(*columns).summary, 5)
-        yield Record(
-            "default metrics on Ray, once started",
-            rates["local"],
-            peer="threads",
-            peer_value=rates["off"],
-            at_least=0.85,
+    with folder_for_parts() as folder:
+        if settings.wants("ten million"):
+            yield from _ten_million(folder)
+        if settings.wants("against threads"):
+            yield _ray_against_threads(folder)
+        if settings.wants("driver") and not why_no_hosts():
+            yield from _driver(folder)
+        if settings.wants("hundred million"):
+            yield from _hundred_million(folder)
+
+
+def _from_disk(files, *options):
+    """The seconds, the peak of anonymous memory in MB, and the peak of disk in bytes. No part is in memory at first."""
+    for part in (part for folder in files for part in folder.iterdir()):
+        with part.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    predictions, references = files
+    with _watching_disk() as used:
+        seconds, peak, _ = command("score", predictions, "-r", references, *options)
+    return seconds, peak, max(used) - used[0]
+
+
+@contextmanager
+def _watching_disk():
+    """Our temporary files have no names, so it is the whole disk that is watched."""
+    used = [shutil.disk_usage(tempfile.gettempdir()).used]
+    ended = threading.Event()
+
+    def watch():
+        while not ended.wait(0.2):
+            used.append(shutil.disk_usage(tempfile.gettempdir()).used)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield used
+    finally:
+        ended.set()
+
+
+def _ten_million(folder):
+    rows = 10 * MILLION
+    seconds, peak, disk = _from_disk(parts(folder, rows, shuffled=True))
+    yield Record("ten million shuffled", rows / seconds, peak_mb=peak)
+    yield Record("ten million shuffled, temporary disk", disk / rows, "B/row")
+    with tempfile.TemporaryDirectory() as out:
+        seconds, peak, _ = _from_disk(parts(folder, rows), "-o", out)
+    yield Record("ten million, with -o", rows / seconds, peak_mb=peak)
+    seconds, peak, _ = _from_disk(parts(folder, rows), "-m", "cider")
+    yield Record("ten million, cider", rows / seconds, peak_mb=peak)
+
+
+def _hundred_million(folder):
+    rows = 100 * MILLION
+    tenth, peak, _ = _from_disk(parts(folder, rows // 10))
+    yield Record("a tenth of a hundred million", rows / 10 / tenth, peak_mb=peak)
+    seconds, peak, disk = _from_disk(parts(folder, rows))
+    yield Record("a hundred million", rows / seconds)
+    yield Record("a hundred million, against ten million", seconds / tenth, "times", at_most=11)
+    yield Record("a hundred million, memory", peak / 1000, "GB", at_most=2)
+    yield Record("a hundred million, temporary disk", disk / rows, "B/row", at_most=20)
+
+
+def _ray_against_threads(folder):
+    rows = 2 * MILLION
+    files = parts(folder, rows)
+    rates = {}
+    for ray in ("off", "local"):
+        with scorefleet.Scorer(ray=ray) as scorer:
+            rates[ray] = rows / median_seconds(lambda: scorer.score(*files, keep_rows=False).summary)
+    return Record(
+        "Ray once started, against threads", rates["local"], peer="threads", peer_value=rates["off"], at_least=0.92
+    )
+
+
+def _driver(folder):
+    rows = 10 * MILLION
+    with Hosts(workers=2) as hosts:
+        small, large = (
+            [shutil.copytree(side, hosts.shared / side.name) for side in parts(folder, size)]
+            for size in (2 * MILLION, rows)
         )
-    if settings.wants("driver"):
-        yield from _driver(columns)
+        for name, out, target in (("", None, 10 * MILLION), (", with -o", hosts.shared / "run", 5 * MILLION)):
+            cost = hosts.call(_driver_seconds, small, large, out)
+            yield Record(f"the driver's CPU on separate hosts{name}", rows / cost["call"], at_least=target)
+            yield Record(f"the driver's CPU on separate hosts{name}, start-up", cost["start-up"], "s")
+        private = [shutil.copytree(side, hosts.private / side.name) for side in small]
+        cost = hosts.call(_driver_seconds, private, private, None)
+        yield Record("the driver's CPU on separate hosts, sending shards", 2 * MILLION / cost["call"])
 
 
-def _write(path, role, texts, rows):
-    """The given rows, in their order."""
-    with pq.ParquetWriter(path, pa.schema({"id": pa.string(), role: pa.string()})) as file:
-        for block in np.split(rows, len(rows) // BLOCK):
-            ids = pa.array(block).cast(pa.string())
-            file.write_table(
-                pa.table({"id": ids, role: pa.compute.binary_join_element_wise(texts.take(block % BLOCK), ids, " n")})
-            )
-    return path
-
-
-def _millions(sides):
-    with tempfile.TemporaryDirectory() as name:
-        seconds = {}
-        for rows in (1_000_000, 10_000_000):
-            theirs = _write(Path(name, "r.parquet"), "reference", sides["reference"], np.arange(rows))
-            for order, places in (
-                ("in order", np.arange(rows)),
-                ("shuffled", np.random.default_rng(0).permutation(rows)),
-            ):
-                ours = _write(Path(name, "p.parquet"), "prediction", sides["prediction"], places)
-                with tempfile.TemporaryDirectory() as out:
-                    taken, peak, _ = command("score", ours, "-r", theirs, "-o", out)
-                yield Record(f"{rows:,} pairs {order}", rows / taken, peak_mb=peak)
-                if seconds.setdefault(order, taken) != taken:
-                    yield Record(f"ten million {order}, memory", peak / 1000, "GB", at_most=3)
-                    yield Record(
-                        f"ten million {order}, against one million", taken / seconds[order], "times", at_most=11
-                    )
-        taken, peak, _ = command("score", ours, "-r", theirs, "-m", "cider")
-        yield Record("cider, ten million pairs shuffled", rows / taken, peak_mb=peak)
-
-
-def _driver(columns):
-    """On a private cluster that claims 64 cores."""
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH", "")])
-    with private_settings(), tempfile.TemporaryDirectory() as folder:
-        import ray
-
-        ray.init(
-            "local",
-            num_cpus=WORKERS,
-            include_dashboard=False,
-            resources={"TPU": 0},
-            _temp_dir=f"{folder}/r",
-            logging_level="ERROR",
-            log_to_driver=False,
-        )
-        try:
-            address, rows = ray.get_runtime_context().gcs_address, WORKERS * LEXICAL_SHARD_ROWS
-            ours, theirs = (column[:rows] for column in columns)
-            systems = {"0": numbered(ours.cast(pa.string()), 0)}
-            with scorefleet.Scorer([Sleep(SLEEPER_RATE)], ray=address, workers=WORKERS) as scorer:
-                for _ in range(4):  # Until every worker has started.
-                    scorer.score(systems, theirs)
-                sides = (many(side[:BLOCK].cast(pa.string()), 8 * rows) for side in (ours, theirs))
-                corpus = load_corpus(*sides, None, scorer.read_options())
-                seconds, _ = timed(lambda: scorer.score_corpus(corpus, RunDir(f"{folder}/run")))
-                yield Record(
-                    "64 sleeping workers, busy", 100 * 8 * rows / seconds / (WORKERS * SLEEPER_RATE), "%", at_least=90
-                )
-            with scorefleet.Scorer([Sleep()], ray=address, workers=2) as scorer:
-                scorer.score(systems, theirs)
-                began = time.process_time()
-                scorer.score_corpus(corpus, RunDir(f"{folder}/again"))
-                yield Record("the driver's ceiling, by its own CPU time", 8 * rows / (time.process_time() - began))
-        finally:
-            ray.shutdown(wait_for_processes=True)
+def _driver_seconds(small, large, out):
+    """The CPU of all its threads. Its start-up is that of the process, with a first and smaller call."""
+    with scorefleet.Scorer() as scorer:
+        assert scorer.score(*small, keep_rows=False, out=out and out.with_name("first")).summary
+        started = time.process_time()
+        assert scorer.score(*large, keep_rows=False, out=out).summary
+        return {"start-up": started, "call": time.process_time() - started}
