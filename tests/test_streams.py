@@ -3,24 +3,34 @@
 import gc
 import json
 import logging
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 import scorefleet
 from scorefleet import hashing
 from scorefleet.api import scoring
 from scorefleet.errors import InputError
-from scorefleet.inputs.in_step import CannotStream
+from scorefleet.inputs.in_step import CannotStream, files_in_step
+from scorefleet.inputs.load import Opener, load_corpus
+from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.reload import reload
 from scorefleet.inputs.repeats import SortedRuns
-from scorefleet.metrics.base import MeanMetric, Needs
+from scorefleet.metrics.base import Context, MeanMetric, Needs
+from scorefleet.metrics.spec import parse_metric
+from scorefleet.options import RunOptions
+from scorefleet.runtime.progress import Progress
 from scorefleet.runtime.streams import findings
-from scorefleet.runtime.streams.ranges import shrinking_ranges
+from scorefleet.runtime.streams.fitting import fit_by_ranges
+from scorefleet.runtime.streams.ranges import Stream, shrinking_ranges
+from scorefleet.runtime.threads import Threads
 from scorefleet.runtime.worker import Worker
 from scorefleet.storage.pruning import prune
 from scorefleet.storage.rereading import stored_statistics
@@ -120,6 +130,7 @@ def test_scores_rows_counts_and_the_manifest_are_those_of_reading_whole(files, s
         for table in (f"rows/{system}.parquet", f"buckets/{system}.parquet"):
             assert pq.read_table(tmp_path / "a" / table).equals(pq.read_table(tmp_path / "b" / table))
     assert (tmp_path / "a/rows/ours.parquet").is_dir()
+    assert polars.read_parquet(tmp_path / "a/rows/ours.parquet")["id"].to_list() == ids().to_pylist()
     assert len(reload("ours", entry_of(tmp_path / "a").inputs)) == ROWS
 
 
@@ -127,6 +138,24 @@ def test_one_table_without_ids_and_with_several_references(streamed, whole, tmp_
     references = pa.ListArray.from_arrays(np.arange(ROWS + 1, dtype=np.int32) * 2, texts(4, 2 * ROWS))
     table = write(tmp_path / "all.parquet", prediction=texts(5), references=references)
     same(streamed(table, metrics="rouge", workers=1), whole(table, metrics="rouge"))
+
+
+def test_text_formats_line_up_with_each_other(streamed, whole, tmp_path):
+    csv.write_csv(pa.table({"id": ids(), "reference": texts(2)}), tmp_path / "truth.csv")
+    (tmp_path / "plain.txt").write_text("\n".join(texts(1).to_pylist()))
+    lines = (f'{{"id": "s{row}", "prediction": "{text}"}}\n' for row, text in enumerate(texts(3).to_pylist()))
+    (tmp_path / "lines.jsonl").write_text("".join(lines))
+    arguments = [tmp_path / "plain.txt", tmp_path / "lines.jsonl"], tmp_path / "truth.csv", Length()
+    same(streamed(*arguments), whole(*arguments))
+
+
+def test_idf_is_the_same_by_ranges(files, stand_ins):
+    metric = parse_metric(stand_ins.bertscore() + ",idf=true,layer=1").resolve(Context())
+    corpus = load_corpus(*files, None, ReadOptions())
+    with closing(Threads(RunOptions(device="cpu"), remember=False)) as threads:
+        stream = Stream(files_in_step(*files, None, Opener(ReadOptions()), False), threads, Progress())
+        by_ranges = fit_by_ranges(stream, 0, metric, corpus)
+    assert np.array_equal(by_ranges.fitted["idf"], metric.fit(corpus)["idf"])
 
 
 def test_a_metric_on_a_device_shares_the_range_with_the_others(files, streamed, whole, tmp_path, scored_pairs):

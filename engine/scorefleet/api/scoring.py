@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Self
 
 from scorefleet.errors import InputError
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from scorefleet.storage.run_dir import RunDir
 
 log = logging.getLogger(__name__)
+
+_READ_OPTIONS = {option.name for option in fields(ReadOptions)}
 
 Metrics = str | Metric | Sequence[str | Metric] | None
 
@@ -194,6 +197,8 @@ class Scorer:
 
     def read_options(self, **options: Any) -> ReadOptions:
         """The preset's, and over them any that are given."""
+        if unknown := options.keys() - _READ_OPTIONS:
+            raise TypeError(f"score() got an unexpected keyword argument {min(unknown)!r}")
         return ReadOptions(**self._reading | options)
 
     def check_predictions(self, corpus: Corpus) -> None:
