@@ -26,10 +26,10 @@ class RowScorer(Scorer):
 
     @property
     def fit_digests(self) -> list[str]:
-        return [corpus.references_digest for corpus in self._fit_on or ()]
+        return [corpus.references_digest for corpus in self.fit_on or ()]
 
     def lacks_fit(self, metric: Metric) -> bool:
-        return metric.is_fitted and not self._fit_on
+        return metric.is_fitted and not self.fit_on
 
     def require_fits(self, otherwise: str) -> None:
         for request in self.requests:
@@ -62,7 +62,7 @@ class RowScorer(Scorer):
         corpus = jobs[0].corpus
         tally = Tally(len(corpus), corpus.ids, keep_rows=True)
         with self.workers.lock:
-            self._run(jobs, tally)
+            self.run_jobs(jobs, tally)
         assert tally.rows is not None
         return [tally.rows[number, SYSTEM] for number in range(len(jobs))]
 

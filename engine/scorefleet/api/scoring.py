@@ -123,7 +123,7 @@ class Scorer:
         self.workers = Workers(RunOptions(**options), has_models, remember)
         self.progress = progress or Progress()
         self._resolved: dict[bool, list[Metric]] = {}
-        self._fit_on = None if fit_on is None else self._fit_corpora(fit_on)
+        self.fit_on = None if fit_on is None else self._fit_corpora(fit_on)
         self._fits: dict[tuple[int, Metric], Fit] = {}
 
     def score(
@@ -230,11 +230,11 @@ class Scorer:
         with self.workers.lock:
             work = make_jobs(self.resolve_for(corpora))
             tally = Tally(len(corpus), corpus.ids, keep_rows)
-            self._run(work, tally, run, annotations, explain)
+            self.run_jobs(work, tally, run, annotations, explain)
         counts = {system: describe(texts, system) | markup.get(system, {}) for system in texts.systems}
         return Scored(corpus, work, Result([fitted.job for fitted in work], tally, counts, texts.row_numbers))
 
-    def _run(
+    def run_jobs(
         self,
         work: list[FittedJob],
         tally: Tally,
@@ -289,9 +289,9 @@ class Scorer:
 
     def _fits_of(self, metrics: list[Metric]) -> Iterator[Fit | None]:
         for place, metric in enumerate(metrics):
-            if self._fit_on and metric.is_fitted and (place, metric) not in self._fits:
-                self._fits[place, metric] = Fit.of(metric, self._fit_on[place])
-            yield self._fits.get((place, metric)) if self._fit_on else None
+            if self.fit_on and metric.is_fitted and (place, metric) not in self._fits:
+                self._fits[place, metric] = Fit.of(metric, self.fit_on[place])
+            yield self._fits.get((place, metric)) if self.fit_on else None
 
     def resolve_again(self) -> None:
         """For when a file that an option names has changed."""
