@@ -49,11 +49,10 @@ class RowScorer(Scorer):
         if not self._is_checked:
             _check([request.metric for request in self.requests], corpora)
         with self.workers.lock:
-            metrics = self._metrics_for(cleaned)
-            _check(metrics, corpora)
-            fits = [fit or NO_FIT for fit in self._fits_of(metrics)]
+            resolved = self.resolve_for(corpora)
+        _check([each.metric for each in resolved], corpora)
         self._is_checked = True
-        return list(map(Resolved, self.requests, metrics, corpora, fits))
+        return [each if each.fit else each._replace(fit=NO_FIT) for each in resolved]
 
     def statistics(self, jobs: list[FittedJob]) -> list[np.ndarray]:
         """[rows, statistics] for each job."""

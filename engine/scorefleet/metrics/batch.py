@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from scorefleet.columns import TEXT, bounds_of
+from scorefleet.columns import arrow_of, bounds_of, texts_of
+from scorefleet_kernels.lexical.rewriting import number_texts
 from scorefleet_kernels.ragged import bounds_from, ranges
 
 if TYPE_CHECKING:
@@ -22,6 +23,15 @@ class Row(NamedTuple):
     prediction: str
     references: list[str]
     source: str | None
+
+
+def _distinct(texts: pa.LargeStringArray) -> tuple[pa.LargeStringArray, np.ndarray]:
+    """Each text once, in order of first appearance, and where each of the given texts is among those."""
+    ids = number_texts(texts_of(texts)).astype(np.int64)
+    if len(ids) and ids[-1] < len(ids) - 1:
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(ids), prepend=-1))
+        texts = texts.take(arrow_of(firsts))
+    return texts, ids
 
 
 @dataclass
@@ -50,18 +60,18 @@ class Batch:
     def of(cls, references: pa.LargeListArray, systems: list[pa.Array], sources: pa.Array | None = None) -> "Batch":
         flat = references.flatten()
         parts = [flat, *systems, *([] if sources is None else [sources])]
-        chunks = pa.chunked_array(parts, TEXT).dictionary_encode().chunks
-        of_references, *of_others = (np.from_dlpack(chunk.indices) for chunk in chunks)
+        texts, ids = _distinct(pa.concat_arrays(parts))
         copies = len(systems)
+        sources_start = len(flat) + copies * len(references)
         bounds = bounds_of(references)
         if copies > 1:
             bounds = bounds_from(np.tile(np.diff(bounds), copies))
         return cls(
-            texts=chunks[-1].dictionary,
-            predictions=np.concatenate(of_others[:copies], dtype=np.int64),
-            references=np.concatenate([of_references] * copies, dtype=np.int64),
+            texts=texts,
+            predictions=ids[len(flat) : sources_start],
+            references=np.concatenate([ids[: len(flat)]] * copies),
             bounds=bounds,
-            sources=None if sources is None else np.concatenate(of_others[-1:] * copies, dtype=np.int64),
+            sources=None if sources is None else np.concatenate([ids[sources_start:]] * copies),
         )
 
     @classmethod

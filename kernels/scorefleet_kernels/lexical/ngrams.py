@@ -1,59 +1,120 @@
 """Clipped n-gram matches, for BLEU, ROUGE-N and chrF.
 
-Both methods mark the prediction's n-grams that find a partner in a reference, left to right, each partner serving once.
-The k-th occurrence is marked when the reference holds k or more. So the marks from several references combine by OR
-into a count that is clipped at the most generous reference, which is BLEU's rule.
+The k-th occurrence of an n-gram in the prediction is a match when a reference holds k or more. So the count is clipped
+at the most generous reference, which is BLEU's rule.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from scorefleet_kernels.lexical.jit import inlined, kernel, u64
+from scorefleet_kernels.lexical.jit import inlined, kernel, popcount, u64
+from scorefleet_kernels.lexical.lanes import bits_of, load, numbers, popcounts, store
 from scorefleet_kernels.lexical.tokens import Tokens
 
 MAX_ORDER = 16
 _LONGEST_FOR_BITS = 1024  # The bit matrix is quadratic, and hashing overtakes it about here.
+_LANES = 16
+
+
+class _Bits(NamedTuple):
+    places: np.ndarray
+    """For each token, a bit for each place in the window that holds it."""
+    rows: np.ndarray
+    """The `places` of each token of the prediction."""
+    spare: np.ndarray
+    """For each order and each n-gram of the prediction: the references' most, less the prediction's earlier ones."""
+    other: np.ndarray
+    """Likewise, how many a second reference has."""
+
+
+class _Hashes(NamedTuple):
+    keys: np.ndarray
+    left: np.ndarray
+    grams: np.ndarray
+    marks: np.ndarray
+    """For each token of the prediction, a bit for each order whose n-gram from there is a match."""
 
 
 @inlined
-def _mark_by_bits(
+def _fill_rows(ids: np.ndarray, bits: _Bits, ours: int, first: int, length: int, window: int, width: int) -> None:
+    """Compares the prediction from its token `first` on with `ids[window:window + width]`."""
+    for j in range(width):
+        bits.places[u64(ids[u64(window + j)])] |= 1 << j
+    for i in range(first, length):
+        bits.rows[u64(i)] = bits.places[u64(ids[u64(ours + i)])]
+    for j in range(width):
+        bits.places[u64(ids[u64(window + j)])] = 0
+
+
+@inlined
+def _stride(left: int, orders: int) -> int:
+    """The places that a window owns. Its last few go to the next, where the n-grams that start at them fit whole."""
+    return 64 if left <= 64 else 65 - orders
+
+
+@inlined
+def _count_in_reference(
+    ids: np.ndarray, bits: _Bits, ours: int, length: int, theirs: int, end: int, orders: int, counts: np.ndarray
+) -> None:
+    """How often the reference holds each n-gram of the prediction. An n-gram's row has a bit where it starts there."""
+    kept = 0
+    while theirs < end or not kept:
+        stride = _stride(end - theirs, orders)
+        _fill_rows(ids, bits, ours, 0, length, theirs, min(64, end - theirs))
+        for i in range(0, length, _LANES):
+            rows = load(bits.rows, i, _LANES) & ~u64(0) >> u64(64 - stride)
+            for order in range(orders):
+                at = i * orders + order * _LANES
+                store(counts, at, (load(counts, at, _LANES) & kept) + popcounts(rows))
+                rows = rows & load(bits.rows, i + order + 1, _LANES) >> order + 1
+        theirs += stride
+        kept = -1
+
+
+@inlined
+def _take_off_earlier(ids: np.ndarray, bits: _Bits, ours: int, length: int, orders: int) -> None:
+    window = 0
+    while window < length:
+        stride = _stride(length - window, orders)
+        first = window & -_LANES
+        _fill_rows(ids, bits, ours, first, length, ours + window, min(64, length - window))
+        for i in range(first, length, _LANES):
+            ahead = numbers(_LANES) + (i - window)
+            earlier = ((numbers(_LANES) & 0) + 1 << (ahead & 63)) - 1 & (ahead > 0) | (ahead > 63)
+            rows = load(bits.rows, i, _LANES) & earlier & ~u64(0) >> u64(64 - stride)
+            for order in range(orders):
+                at = i * orders + order * _LANES
+                store(bits.spare, at, load(bits.spare, at, _LANES) - popcounts(rows))
+                rows = rows & load(bits.rows, i + order + 1, _LANES) >> order + 1
+        window += stride
+
+
+@inlined
+def _match_by_bits(
     ids: np.ndarray,
+    offsets: np.ndarray,
     ours: int,
     length: int,
-    theirs: int,
-    end: int,
-    orders: int,
-    marks: np.ndarray,
-    places: np.ndarray,
-    rows: np.ndarray,
-    live: np.ndarray,
+    references: np.ndarray,
+    bits: _Bits,
+    matches: np.ndarray,
 ) -> None:
-    """Takes the reference 64 tokens at a time. An n-gram's row has a bit for each place there that it starts at."""
-    while theirs < end:
-        width = min(64, end - theirs)
-        # The last few places go to the next window, where the n-grams that start at them fit whole.
-        stride = width if theirs + width == end else 65 - orders
-        for j in range(width):
-            places[u64(ids[u64(theirs + j)])] |= u64(1) << u64(j)
-        owned, count = ~u64(0) >> u64(64 - stride), 0
-        for i in range(length):
-            row = places[u64(ids[u64(ours + i)])] & owned
-            rows[u64(count)], live[u64(count)] = row, i
-            count += row != 0
-        for order in range(orders):
-            unused, kept = ~u64(0), 0
-            for entry in range(count):
-                row, i = rows[u64(entry)], live[u64(entry)]
-                free = row & unused & ((u64(marks[u64(i)]) >> u64(order) & u64(1)) - u64(1))
-                unused ^= free & (u64(0) - free)
-                marks[u64(i)] |= (free != 0) << order
-                following = i + order + 1
-                row &= places[u64(ids[u64(ours + min(following, length - 1))])] >> u64(order + 1)
-                rows[u64(kept)], live[u64(kept)] = row, i
-                kept += (row != 0) & (following < length)
-            count = kept
-        for j in range(width):
-            places[u64(ids[u64(theirs + j)])] = 0
-        theirs += stride
+    orders = len(matches)
+    for i in range(0, MAX_ORDER + _LANES, _LANES):
+        store(bits.rows, length + i, numbers(_LANES) & 0)
+    for pair in range(len(references)):
+        text = references[pair]
+        counts = bits.other if pair else bits.spare
+        _count_in_reference(ids, bits, ours, length, offsets[text], offsets[text + 1], orders, counts)
+        for at in range((length + _LANES - 1 & -_LANES) * orders if pair else 0):
+            bits.spare[at] = max(bits.spare[at], bits.other[at])
+    _take_off_earlier(ids, bits, ours, length, orders)
+    for order in range(orders):
+        count = 0
+        for i in range(0, length, _LANES):
+            count += popcount(bits_of(load(bits.spare, i * orders + order * _LANES, _LANES) > 0))
+        matches[order] = count
 
 
 @inlined
@@ -68,17 +129,9 @@ def _slot_of(keys: np.ndarray, size: int, shorter: int, token: int) -> tuple[int
 
 @inlined
 def _mark_by_hashing(
-    ids: np.ndarray,
-    ours: int,
-    length: int,
-    theirs: int,
-    end: int,
-    orders: int,
-    marks: np.ndarray,
-    keys: np.ndarray,
-    left: np.ndarray,
-    grams: np.ndarray,
+    ids: np.ndarray, ours: int, length: int, theirs: int, end: int, orders: int, hashes: _Hashes
 ) -> None:
+    keys, left, grams, marks = hashes
     size = 64
     while size < 4 * (end - theirs):
         size *= 2
@@ -98,6 +151,28 @@ def _mark_by_hashing(
             left[slot] -= 1
 
 
+@inlined
+def _match_by_hashing(
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    ours: int,
+    length: int,
+    references: np.ndarray,
+    hashes: _Hashes,
+    matches: np.ndarray,
+) -> None:
+    for i in range(length):
+        hashes.marks[i] = 0
+    for pair in range(len(references)):
+        text = references[pair]
+        _mark_by_hashing(ids, ours, length, offsets[text], offsets[text + 1], len(matches), hashes)
+    for order in range(len(matches)):
+        count = 0
+        for i in range(length):
+            count += hashes.marks[i] >> order & 1
+        matches[order] = count
+
+
 @kernel
 def _count(
     ids: np.ndarray,
@@ -106,33 +181,17 @@ def _count(
     references: np.ndarray,
     bounds: np.ndarray,
     matches: np.ndarray,
-    places: np.ndarray,
-    words: np.ndarray,
-    numbers: np.ndarray,
-    grams: np.ndarray,
-    marks: np.ndarray,
-    any_marks: np.ndarray,
+    bits: _Bits,
+    hashes: _Hashes,
 ) -> None:
-    orders = matches.shape[1]
     for row in range(len(predictions)):
         ours = offsets[predictions[row]]
         length = offsets[predictions[row] + 1] - ours
-        for i in range(length):
-            any_marks[i] = 0
-        for pair in range(bounds[row], bounds[row + 1]):
-            theirs, end = offsets[references[pair]], offsets[references[pair] + 1]
-            if min(length, end - theirs) <= _LONGEST_FOR_BITS:
-                _mark_by_bits(ids, ours, length, theirs, end, orders, marks, places, words, numbers)
-            else:
-                _mark_by_hashing(ids, ours, length, theirs, end, orders, marks, words, numbers, grams)
-            for i in range(length):
-                any_marks[i] |= marks[i]
-                marks[i] = 0
-        for order in range(orders):
-            count = 0
-            for i in range(length):
-                count += any_marks[i] >> order & 1
-            matches[row, order] = count
+        theirs = references[bounds[row] : bounds[row + 1]]
+        if length <= _LONGEST_FOR_BITS:
+            _match_by_bits(ids, offsets, ours, length, theirs, bits, matches[row])
+        else:
+            _match_by_hashing(ids, offsets, ours, length, theirs, hashes, matches[row])
 
 
 def clipped_matches(
@@ -141,11 +200,12 @@ def clipped_matches(
     """[predictions, orders] counts. Prediction i meets `references[bounds[i]:bounds[i + 1]]`, by default just one."""
     if bounds is None:
         bounds = np.arange(len(predictions) + 1)
-    room = int(tokens.lengths.max(initial=0)) + 8
+    longest = int(tokens.lengths.max(initial=0))
     matches = np.empty((len(predictions), orders), np.int64)
-    scratch = np.empty(8 * room, np.uint64), np.empty(8 * room, np.int32), np.empty(2 * room, np.int32)
-    places, marks = np.zeros(tokens.alphabet, np.uint64), np.zeros((2, room), np.uint32)
-    _count(tokens.ids, tokens.offsets, predictions, references, bounds, matches, places, *scratch, *marks)
+    room = min(longest, _LONGEST_FOR_BITS) + MAX_ORDER + _LANES
+    bits = _Bits(np.zeros(tokens.alphabet, np.int64), np.empty(room, np.int64), *np.empty((2, room * orders), np.int64))
+    hashes = _Hashes(np.empty(8 * longest + 64, np.uint64), *np.empty((3, 8 * longest + 64), np.int32))
+    _count(tokens.ids, tokens.offsets, predictions, references, bounds, matches, bits, hashes)
     return matches
 
 

@@ -59,6 +59,26 @@ def _first_16_bytes(data: np.ndarray, start: int, size: int) -> tuple[int, int]:
     return head, tail
 
 
+@inlined
+def _mixed_rest(data: np.ndarray, start: int, size: int) -> int:
+    """A hash of the bytes after the first 16. It is a sum, so that no step waits for the one before."""
+    total = load_u64(data, start + size - 8) * u64(0xBF58476D1CE4E5B9)
+    at = 16
+    while at < size - 8:
+        mixed = (load_u64(data, start + at) + u64(at)) * u64(0x9E3779B97F4A7C15)
+        total += (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
+        at += 8
+    return total
+
+
+@inlined
+def _same_rest(data: np.ndarray, start: int, other: int, size: int) -> bool:
+    at = 16
+    while at < size - 8 and load_u64(data, start + at) == load_u64(data, other + at):
+        at += 8
+    return at >= size - 8 and load_u64(data, start + size - 8) == load_u64(data, other + size - 8)
+
+
 @kernel
 def _intern(
     data: np.ndarray,
@@ -74,8 +94,8 @@ def _intern(
         start, size = starts[token], ends[token] - starts[token]
         head, tail = _first_16_bytes(data, start, size)
         mixed = head * u64(0x9E3779B97F4A7C15) ^ tail
-        for at in range(start + 16, start + size):
-            mixed = (mixed ^ u64(data[at])) * u64(0x100000001B3)
+        if size > 16:
+            mixed ^= _mixed_rest(data, start, size)
         slot = (mixed ^ mixed >> u64(32)) * u64(0xD6E8FEB86659FD93) >> u64(32)
         while True:
             slot &= u64(len(slots) - 1)
@@ -89,12 +109,9 @@ def _intern(
                 known += 1
                 break
             row = u64(word)
-            if (words[row, _HEAD] == head) & (words[row, _TAIL] == tail) & (words[row, _SIZE] == u64(size)):
-                same = 16
-                while same < size and data[start + same] == data[words[row, _START] + u64(same)]:
-                    same += 1
-                if same >= size:
-                    break
+            same = (words[row, _HEAD] == head) & (words[row, _TAIL] == tail) & (words[row, _SIZE] == u64(size))
+            if same and (size <= 16 or _same_rest(data, start, np.int64(words[row, _START]), size)):  # type: ignore[arg-type]
+                break
             slot += u64(1)
         ids[token] = word
     return known
@@ -153,9 +170,16 @@ def number_ranges(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.
 def _characters(
     data: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, numbers: np.ndarray, ids: np.ndarray, totals: np.ndarray
 ) -> int:
+    """`numbers` is empty if every text is ASCII."""
     count, alphabet = 0, 0x80
     for text in range(len(offsets) - 1):
         at, end = offsets[text], offsets[text + 1]
+        if not len(numbers):
+            for place in range(at, end):
+                byte = data[u64(place)]
+                ids[u64(count)] = byte
+                count += kinds[byte]
+            at = end
         while at < end:
             point, size = decode(data, at)
             kept = kinds[u64(point)]
