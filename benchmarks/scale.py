@@ -19,6 +19,9 @@ def run(settings):
     with folder_for_parts() as folder:
         if settings.wants("ten million"):
             yield from _ten_million(folder)
+        if settings.wants("twenty million"):
+            seconds, peak, _ = _from_disk(parts(folder, 20 * MILLION, shuffled=True))
+            yield Record("twenty million shuffled, which DuckDB sorts", 20 * MILLION / seconds, peak_mb=peak)
         if settings.wants("against threads"):
             yield _ray_against_threads(folder)
         if settings.wants("driver") and not why_no_hosts():

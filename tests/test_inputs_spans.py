@@ -6,13 +6,16 @@ import os
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather, fs
 
+from scorefleet.columns import TEXT, TEXT_LISTS
 from scorefleet.errors import InputError
-from scorefleet.inputs import arrays, blocks, spill
+from scorefleet.inputs import arrays, blocks, reorder, spill
+from scorefleet.inputs.arrays import take
 from scorefleet.inputs.decide import decide
 from scorefleet.inputs.files import File
 from scorefleet.inputs.formats.csv import CsvReader
@@ -191,3 +194,20 @@ def test_a_url_is_read_in_place_unless_it_has_a_password(bucket):  # noqa: F811
         (read,) = read_steps(extent_of(*opened(url(f"in/{name}"))), range(7, 12), 8)
         assert read.ids.to_pylist() == ["7", "8", "9", "10", "11"]
     assert extent_of(*opened(url("in/p.csv").replace("://", "://test:test@"))) is None
+
+
+@pytest.mark.parametrize("missing", [0, 7])
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_a_large_column_is_sorted_into_the_order_that_fetching_gives(missing, as_lists, monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    texts = [" ", "", "a\0b", "é肺", *(f"text {row}" * (row % 5) for row in range(300))]
+    column = pa.array(texts, TEXT)
+    if as_lists:
+        column = pa.array([texts[row : row + row % 3] for row in range(len(texts))], TEXT_LISTS)
+    rows = rng.permutation(len(column))[:250]
+    rows[rng.choice(len(rows), missing)] = -1
+    monkeypatch.setattr(reorder, "MOST_BYTES_FETCHED", 0)
+    monkeypatch.setattr(reorder, "BATCH_ROWS", 64)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert reorder.reordered(column, rows).equals(take(column, rows))
+    assert not list(tmp_path.iterdir())

@@ -15,6 +15,7 @@ from scorefleet.inputs.join import Match, match
 from scorefleet.inputs.options import ReadOptions
 from scorefleet.inputs.paths import address_of
 from scorefleet.inputs.read import Rows
+from scorefleet.inputs.reorder import reordered
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +45,13 @@ def _joined(inputs: list[Rows], source: Rows | None, options: ReadOptions) -> Ro
     for other in others:
         found = match(base, other, options)
         _note(other, found, "have no reference from it")
-        references.append(take(other.columns["reference"], found.rows))
+        references.append(reordered(other.columns["reference"], found.rows))
         _adopt_ids(base, other)
     if source is not None:
         found = match(base, source, options)
         if found.missing:
             raise InputError(f"{source.name} lacks {found.missing:,} ids of {base.name}. Give each row a source.")
-        base.columns["source"] = take(source.columns["source"], found.rows)
+        base.columns["source"] = reordered(source.columns["source"], found.rows)
         _adopt_ids(base, source)
     if references:
         base.columns["reference"] = side_by_side(references)
@@ -95,7 +96,7 @@ def assemble(references: References, systems: dict[str, Rows], options: ReadOpti
     origins = {}
     for name, rows in systems.items():
         _note(rows, matches[name], "are scored as empty" if options.unmatched == "empty" else "are left out")
-        texts[name] = take(rows.columns["prediction"], matches[name].rows_for(scored))
+        texts[name] = reordered(rows.columns["prediction"], matches[name].rows_for(scored))
         origins[name] = shared.of(rows, matches[name])
     kept = {role: take(column, scored) for role, column in columns.items()}
     corpus = Corpus(
@@ -165,7 +166,7 @@ def _borrow(
         if role == "source" or not options.by_position:
             _check_agreement(role, having, matches, fix)
         giver = min(having, key=lambda name: matches[name].missing)
-        columns[role] = take(having[giver].columns[role], matches[giver].rows)
+        columns[role] = reordered(having[giver].columns[role], matches[giver].rows)
         givers.add(giver)
     return givers
 
