@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # The release of torch that the tests have been run on. The package itself takes 2.6 or later.
 TORCH ?= torch==2.13.0
+OLDEST_RAY = ray==2.52.0
 
 COMMA = ,
 IN_PARALLEL = --numprocesses 2 --dist loadfile
@@ -8,14 +9,22 @@ OFFICIAL = .venv-official/ready .venv-ratescore/ready .venv-radeval/ready
 WITH_PACKAGES = SCOREFLEET_RATESCORE_PYTHON=$(CURDIR)/.venv-ratescore/bin/python \
 	SCOREFLEET_RADEVAL_PYTHON=$(CURDIR)/.venv-radeval/bin/python
 
-.PHONY: demo test test-official lint benchmark torch-requirement
+.PHONY: demo test test-hosts test-oldest-ray test-official lint benchmark torch-requirement
 
 demo: .venv/ready
 	.venv/bin/scorefleet score examples/baseline.jsonl examples/tuned.jsonl -r examples/references.jsonl \
 		-m bleu -m rouge -m bertscore:model=distilroberta-base
 
 test: .venv/ready
-	.venv/bin/pytest $(IN_PARALLEL)
+	.venv/bin/pytest $(IN_PARALLEL) -m 'not hosts'
+
+# These need root, for the hosts' namespaces.
+test-hosts: .venv/ready
+	.venv/bin/pytest -m hosts
+
+test-oldest-ray: .venv/oldest-ray/ready
+	PYTHONPATH=$(CURDIR)/.venv/oldest-ray .venv/bin/pytest tests/test_cluster.py tests/test_embedded_ray.py \
+		tests/test_hosts.py::test_a_run_ends_while_a_link_is_cut
 
 test-official: $(OFFICIAL)
 	.venv-official/bin/pytest $(IN_PARALLEL) -m official
@@ -50,6 +59,10 @@ endef
 
 .venv/ready: pyproject.toml
 	$(call install,.venv,test$(COMMA)lint)
+	touch $@
+
+.venv/oldest-ray/ready: .venv/ready
+	.venv/bin/python -m pip install --quiet --no-compile --no-deps --upgrade --target $(@D) '$(OLDEST_RAY)'
 	touch $@
 
 # The judges' packages pin versions of Python and torch that they do not need.
