@@ -60,7 +60,9 @@ class Labelling(Dispatch[LabelTask]):
         folder: LabelFolder | None,
     ) -> None:
         super().__init__(executor, progress)
-        self._metrics = {metric.needs: [each for each in metrics if each.needs is metric.needs] for metric in metrics}
+        self._metrics: dict[Needs, list[Metric]] = {}
+        for metric in metrics:
+            self._metrics.setdefault(metric.needs, []).append(metric)
         self._work = {needs: executor.share([(each, {}) for each in own]) for needs, own in self._metrics.items()}
         self._signatures = ["|".join([definition(metric), *metric.signature_notes()]) for metric in metrics]
         self._unread = parts
@@ -86,7 +88,7 @@ class Labelling(Dispatch[LabelTask]):
             self._parts_read += 1
 
     def _add(self, number: int, reports: Reports) -> None:
-        key = digest(*self._signatures, reports.ids, reports.texts)
+        key = digest(*self._signatures, reports.ids, reports.texts) if self._folder else ""
         if self._folder and self._folder.has_part(number, key):
             for needs in self._metrics:
                 self.progress.skip(needs, len(reports.texts))
@@ -106,11 +108,13 @@ class Labelling(Dispatch[LabelTask]):
         part.pieces[needs] = []
         for place, span in enumerate(within_budget(np.diff(bounds_of(distinct)), budget)):
             texts = distinct[span]
-            # Elsewhere, a whole part takes seconds, and its pieces are not worth keeping.
-            key = digest(*self._signatures, texts) if is_slow else ""
-            earlier = self._folder.piece(key) if self._folder and key else None
+            key = ""
+            earlier = None
+            if self._folder and is_slow:  # Elsewhere, a whole part takes seconds, and its pieces are not worth keeping.
+                key = digest(*self._signatures, texts)
+                earlier = self._folder.piece(key)
+                part.piece_keys.append(key)
             part.pieces[needs].append(earlier)
-            part.piece_keys += [key] if key else []
             if earlier is None:
                 yield LabelTask(needs, len(texts), 0, part, place, key, texts)
 

@@ -39,15 +39,19 @@ _MOST_REDIRECTS = 3
 _FIRST_CONTACT_RETRIES = 2
 _JITTER = Random()  # The module's own generator may be seeded for a training run.
 _BUSY = {408, 409, 429, 502, 503, 504}
+_STARTING = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _TOO_LONG = re.compile(rb"context[ _](length|size|window)|maximum (model|allowed) length|too (long|large)", re.I)
 
 log = logging.getLogger(__name__)
 
 
 class _Failure(Exception):
-    """The request may succeed if it is sent again. The argument says what happened."""
+    """The request may succeed if it is sent again."""
 
-    retry_after = 0.0
+    def __init__(self, what: str, status: int | None = None, retry_after: float = 0.0) -> None:
+        super().__init__(what)
+        self.status = status
+        self.retry_after = retry_after
 
 
 class _Busy(_Failure):
@@ -174,9 +178,8 @@ class Server:
     def _check(self, response: urllib3.BaseHTTPResponse) -> None:
         status = response.status
         if status in _BUSY or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            failure = (_Busy if status in _BUSY else _Failure)(f"HTTP {status}")
-            failure.retry_after = _retry_after(response.headers.get("Retry-After", "0"))
-            raise failure
+            kind = _Busy if status in _BUSY else _Failure
+            raise kind(f"HTTP {status}", status, _retry_after(response.headers.get("Retry-After", "0")))
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise InputError(f"{self.address} refused the key (HTTP {status}). Put its key in {KEY_VARIABLES[0]}.")
         if status != HTTPStatus.OK:
@@ -279,7 +282,7 @@ class Servers:
             try:
                 return server.models()
             except _Failure as failure:
-                if tries >= _FIRST_CONTACT_RETRIES and str(failure) not in ("HTTP 429", "HTTP 503"):
+                if tries >= _FIRST_CONTACT_RETRIES and failure.status not in _STARTING:
                     raise
                 self._keep_waiting(server, failure)
                 time.sleep(max(_pause(tries), failure.retry_after))
