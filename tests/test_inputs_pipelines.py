@@ -14,6 +14,7 @@ import sacrebleu
 
 import scorefleet
 from scorefleet.inputs import blocks
+from scorefleet.inputs.nested import at_path, follow, python_values
 from scorefleet.inputs.options import Location
 from test_inputs import SECRET, in_tmp_path, load, pairs, refusal, table, write  # noqa: F401
 from test_inputs_files import delimited, json_lines
@@ -327,3 +328,11 @@ def test_workbooks():
 def test_rows_keep_their_numbers():
     assert load(list("abc"), ["r", None, "t"], drop_unreferenced=True).row_numbers.tolist() == [1, 3]
     assert load(table(IDS, pred="abc"), ["r", None, "t"], drop_unreferenced=True).row_numbers is None
+
+
+@pytest.mark.parametrize("path", ["a.0.t", "a.-1.t", "a.1", "a.-2.t", "a.*.t", "a.5.t", "a.x", "b", "n", "a.0.t.u"])
+def test_a_path_gives_the_same_in_arrow_as_in_python(path):
+    lists = [[{"t": "skipped"}], [{"t": "one"}, {"t": "two"}], [], None, [None, {"t": None}], [{"t": "three"}]]
+    cells = [*({"a": own, "b": "flat", "n": 1} for own in lists), None]
+    expected = [follow(cell, path.split(".")) for cell in cells[1:]]
+    assert python_values(at_path(pa.array(cells)[1:], path.split("."))) == expected

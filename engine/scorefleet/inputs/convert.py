@@ -1,6 +1,6 @@
 """From a batch of cells to a column of text for each role, as a plan says."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from scorefleet.inputs import arrays
 from scorefleet.inputs.cells import Place, is_one_string, labels, lists_of_texts, single_texts, texts
 from scorefleet.inputs.formats.reader import Cells
 from scorefleet.inputs.names import SECTIONS, kind_of
-from scorefleet.inputs.nested import follow, python_values
+from scorefleet.inputs.nested import at_path
 from scorefleet.inputs.plan import Plan
 
 _LABELS = ("id", "split", "system", "extra")
@@ -22,13 +22,9 @@ def convert(batch: Mapping[str, Cells], plan: Plan, name: str, rows_before: int)
     for role, columns in plan.columns.items():
         places = [Place(name, role, batch[column[0]], column, rows_before) for column in columns]
         apart = role == "candidates" or (role == "reference" and plan.several_references)
-        cells = [_at_path(place.cells, place.column[1:], apart) for place in places]
+        cells = [at_path(place.cells, place.column[1:], apart) for place in places]
         converted[role] = convert_role(role, cells, places, plan.keeps_blank_reference)
     return converted
-
-
-def _at_path(cells: Cells, steps: Sequence[str], apart: bool) -> Cells:
-    return [follow(cell, steps, apart) for cell in python_values(cells)] if steps else cells
 
 
 def convert_role(role: str, cells: list[Cells], places: list[Place], keeps_blank_reference: bool) -> pa.Array:

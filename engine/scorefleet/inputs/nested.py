@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from scorefleet.columns import arrow_of, mask_of
 from scorefleet.inputs.names import is_safe_to_show
 
 LISTS = (list, tuple, np.ndarray)
@@ -17,27 +20,57 @@ def python_values(cells: pa.Array | Sequence[Any]) -> Sequence[Any]:
     return cells.to_pylist() if isinstance(cells, pa.Array) else cells
 
 
+def at_path(cells: pa.Array | Sequence[Any], steps: Sequence[str], apart: bool = False) -> pa.Array | Sequence[Any]:
+    """What `follow` gives for each cell. Arrow takes the first steps, so that few cells become Python's objects."""
+    if not steps:
+        return cells
+    while steps and isinstance(cells, pa.Array) and (children := _children(cells, steps[0])) is not None:
+        cells = children
+        steps = steps[1:]
+    if not steps and isinstance(cells, pa.StringArray | pa.LargeStringArray):
+        return cells
+    return [follow(cell, steps, apart) for cell in python_values(cells)]
+
+
+def _children(cells: pa.Array, step: str) -> pa.Array | None:
+    """None unless the step is a field of structs, or a place in lists."""
+    if isinstance(cells, pa.StructArray) and step != "*" and cells.type.get_field_index(step) >= 0:
+        return pc.struct_field(cells, [cells.type.get_field_index(step)])
+    place = _place(step)
+    if place is None or type(cells) not in (pa.ListArray, pa.LargeListArray):
+        return None
+    bounds = np.from_dlpack(cells.offsets.cast(pa.int64()))
+    wanted = place + (bounds[1:] if place < 0 else bounds[:-1])
+    is_there = (bounds[:-1] <= wanted) & (wanted < bounds[1:]) & mask_of(cells.is_valid())
+    return cells.values.take(pc.if_else(arrow_of(is_there), arrow_of(wanted), pa.nulls(len(cells), pa.int64())))
+
+
 def follow(value: Any, steps: Sequence[str], apart: bool = False) -> Any:
     """What is at the end of the path, or None. A `*` joins its texts, or with `apart` the first one lists them."""
     for place, step in enumerate(steps):
         if step != "*":
-            value = _child(value, step)
-        elif isinstance(value, (Mapping, *LISTS)):
-            found = [follow(item, steps[place + 1 :]) for item in _items(value)]
+            value = value.get(step) if type(value) is dict else _child(value, step)  # The test for a Mapping is slow.
+        elif isinstance(value, (*LISTS, Mapping)):
+            rest = steps[place + 1 :]
+            found = [follow(item, rest) for item in _items(value)]
             return found if apart else _joined(found)
     return value
 
 
 def _items(value: Any) -> Any:
-    return value.values() if isinstance(value, Mapping) else value
+    return value if isinstance(value, LISTS) else value.values()
 
 
 def _child(value: Any, step: str) -> Any:
-    if isinstance(value, Mapping):
-        return value.get(step)
-    if isinstance(value, LISTS) and re.fullmatch(r"-?[0-9]{1,9}", step) and -len(value) <= int(step) < len(value):
-        return value[int(step)]
-    return None
+    if isinstance(value, LISTS):
+        place = _place(step)
+        return value[place] if place is not None and -len(value) <= place < len(value) else None
+    return value.get(step) if isinstance(value, Mapping) else None
+
+
+@lru_cache
+def _place(step: str) -> int | None:
+    return int(step) if re.fullmatch(r"-?[0-9]{1,9}", step) else None
 
 
 def _joined(items: list[Any]) -> Any:
@@ -46,7 +79,7 @@ def _joined(items: list[Any]) -> Any:
     for item in items:
         if not isinstance(item, str):
             return item
-    return " ".join(item for item in items if item.strip()) if items else None
+    return " ".join(filter(str.strip, items)) if items else None
 
 
 def longest_text(value: Any, depth: int = 0) -> str:
