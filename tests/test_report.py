@@ -62,3 +62,9 @@ def test_many_checkpoints_fold_away_and_the_chosen_one_is_marked(tmp_path):
     assert f"<b>{names[7]}</b>, chosen on val" in page
     unfolded = re.sub("<details>.*?</details>", "", page, flags=re.DOTALL)
     assert (names[39] in page, names[39] in unfolded) == (True, False)
+
+
+def test_a_page_replaces_no_file_of_a_run(cli, tmp_path):
+    scorefleet.score(["clear"], ["clear"], "chrf", out=tmp_path / "kept")
+    codes = [cli("report", "kept", "-o", f"kept/{name}").code for name in ("manifest.json", "a.html", "a.html")]
+    assert codes == [2, 0, 0]

@@ -251,3 +251,10 @@ def test_a_judge_in_a_selection_a_reward_and_an_accumulator(serve, stand_in):  #
     totals = scorefleet.Accumulator(judge)
     totals.update(pools[0][:2], REFERENCES[:2])
     assert dict(totals.compute()) == dict(expected)
+
+
+def test_the_choices_do_not_replace_the_references_of_the_fit(cli, tmp_path):
+    (tmp_path / "pools.jsonl").write_text('{"candidates": ["clear lungs", "large heart"]}')
+    (tmp_path / "train.csv").write_text("reference\nclear lungs\nno change\n")
+    line = "select pools.jsonl -m cider --fit-on train.csv -o".split()
+    assert [cli(*line, out).code for out in ("train.csv", "chosen.csv")] == [2, 0]

@@ -23,6 +23,8 @@ def check_place_for_text(out: Path | None, run: "RunDir", what: str) -> None:
 def check_replaces_no_input(out: Path, run: "RunDir", metadata: str | None = None) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give -o the name of a file, such as page.html.")
+    if out.is_file() and out.suffix not in (".html", ".htm") and is_in_run_directory(out):
+        raise InputError(f"-o would replace {out}, which is a part of a run. Give it another name, such as page.html.")
     paths = {path for entry in run.scored().entries() for path in entry.input_paths}
     if out.is_file() and os.path.realpath(out) in map(os.path.realpath, filter(None, [metadata, *paths])):
         raise InputError(f"-o would replace {out}, which is an input. Give it another name, such as page.html.")

@@ -1,5 +1,6 @@
 """`scorefleet select`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +12,7 @@ from scorefleet.inputs.options import Location, ReadOptions
 from scorefleet.options import RunOptions
 
 
-@p.with_options(ReadOptions, RunOptions)
+@p.with_options(ReadOptions, RunOptions, hidden=p.FOR_SCORING)
 def select(
     candidates: Annotated[str, typer.Argument(help="A file with the columns id and candidates, a list of texts.")],
     out: Annotated[
@@ -34,11 +35,14 @@ def select(
     from scorefleet.api import selection
     from scorefleet.cli.progress import ProgressBars
     from scorefleet.columns import arrow_of
+    from scorefleet.inputs.paths import address_of
     from scorefleet.storage.choices import ChoiceFile
 
     metric, *others = metrics or ["chrf"]
     if others:
         raise InputError("select chooses by one metric. Give -m once.")
+    if fit_on and Path(address_of(out)).resolve().is_relative_to(Path(address_of(fit_on)).resolve()):
+        raise InputError("-o would replace the references of --fit-on, or be read among them. Give it another path.")
     file = ChoiceFile(out, candidates)
     references = Location(fit_on) if fit_on else None
     with ProgressBars() as bars:
