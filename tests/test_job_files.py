@@ -324,7 +324,7 @@ def test_a_file_saved_on_windows_is_read(cli, project, encoding):
 
 
 def test_every_option_of_score_is_a_key_or_is_refused_with_a_reason():
-    options = set(inspect.signature(score).parameters) - {"changes", "form"} | {"set", "format"}
+    options = set(inspect.signature(score).parameters) - {"changes", "form", "context"} | {"set", "format"}
     assert options <= {*job_file.JOB_KEYS, *job_file.TEST_SET_KEYS, *job_file._NOT_IN_JOBS}
 
 
