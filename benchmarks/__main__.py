@@ -20,6 +20,7 @@ SUITES = {
     "inputs": True,
     "commands": False,
     "routes": False,
+    "workflows": False,
     "sweeps": False,
     "scale": False,
     "neural": False,
