@@ -143,20 +143,21 @@ def _chunks(offsets: np.ndarray) -> tuple[list[int], int]:
 def tokenise(texts: Texts, split: Splitter) -> tuple[Tokens, Vocabulary]:
     """Splits texts and numbers their words."""
     data, offsets = texts
-    slots, words = _tables(1 << max(_LEAST_WORD_BITS, len(data).bit_length() - 7))
+    slots, words = _tables(1 << max(_LEAST_WORD_BITS, len(data).bit_length() - 9))
     cuts, most_in_a_chunk = _chunks(offsets)
     starts = np.empty(most_in_a_chunk + SPARE, np.int64)
     ends = np.empty(most_in_a_chunk + SPARE, np.int64)
-    ids = np.empty(len(data) + len(offsets), np.int32)
+    parts = [np.empty(0, np.int32)]
     totals = np.zeros(len(offsets), np.int64)
     known = 0
     for first, last in pairwise(cuts):
         split(data, offsets[first : last + 1], starts, ends, totals[first + 1 : last + 1])
+        parts.append(np.empty(totals.item(last), np.int32))
         if first:
             totals[first + 1 : last + 1] += totals[first]
-        while (known := _intern(data, starts, ends, ids[totals[first] : totals[last]], slots, words, known)) < 0:
+        while (known := _intern(data, starts, ends, parts[-1], slots, words, known)) < 0:
             known, (slots, words) = len(words), _grown(data, words)
-    return Tokens(ids[: totals[-1]], totals, known), Vocabulary(data, words[:known, _START], words[:known, _SIZE])
+    return Tokens(np.concatenate(parts), totals, known), Vocabulary(data, words[:known, _START], words[:known, _SIZE])
 
 
 def number_ranges(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
