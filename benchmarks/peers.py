@@ -107,6 +107,13 @@ def fastchrf():
     return lambda ours, theirs: fastchrf.pairwise_chrf(_lists(ours), _lists(theirs))
 
 
+@peer
+def sacrebleu_mojo():
+    import sacrebleu_mojo
+
+    return lambda ours, theirs: sacrebleu_mojo.corpus_chrf(ours, list(map(list, zip(*_lists(theirs), strict=True))))
+
+
 PEERS = {
     "bleu": {"sacrebleu": sacrebleu("BLEU", force=True), "bleuscore": bleuscore},
     "sentence-bleu": {"sacrebleu": sacrebleu("BLEU", by_sentence=True, effective_order=True)},
@@ -125,6 +132,8 @@ PEERS = {
     "nltk-meteor": {"nltk": nltk("meteor")},
     "coco-meteor": {"METEOR 1.5": coco("meteor", "Meteor")},
 }
+if sys.version_info >= (3, 12):  # It has no release for an older Python.
+    PEERS["chrf"]["sacrebleu-mojo"] = sacrebleu_mojo
 
 
 if __name__ == "__main__":  # As a user's own script would score two text files: PREDICTIONS REFERENCES [METRIC PEER]...

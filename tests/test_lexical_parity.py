@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pytest
 import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
+from nltk import ngrams
 from nltk.stem.porter import PorterStemmer
 from nltk.translate.bleu_score import sentence_bleu
 from pycocoevalcap.bleu.bleu import Bleu
@@ -21,9 +23,11 @@ from scorefleet.columns import TEXT, column_of, texts_of
 from scorefleet.text.tokenizers import tokenise_column
 from scorefleet.text.wordnet import TABLE
 from scorefleet_kernels.lexical import splitters
+from scorefleet_kernels.lexical.ngrams import MAX_ORDER, clipped_matches
 from scorefleet_kernels.lexical.porter import stems
+from scorefleet_kernels.lexical.rewriting import number_texts
 from scorefleet_kernels.lexical.texts import Texts, lower
-from scorefleet_kernels.lexical.tokens import tokenise
+from scorefleet_kernels.lexical.tokens import Tokens, tokenise
 from texts import corpus, text
 
 CORPORA = {
@@ -196,3 +200,27 @@ def test_words_that_share_their_first_bytes_get_ids_of_their_own_even_in_a_crowd
 
 def test_unicode_tokeniser_keeps_any_script():
     assert split(["Лёгкие, 3mm; 肺部ok हिन्दी!"], "unicode") == [["Лёгкие", "3mm", "肺", "部", "ok", "हिन्दी"]]
+
+
+@pytest.mark.parametrize("orders", [1, 6, MAX_ORDER])
+def test_clipped_matches_at_the_edges_of_windows(orders):
+    lengths = [0, 1, 15, 16, 17, 63, 64, 65, 129 - orders, 130 - orders, 1024, 1025]
+    rng = np.random.default_rng(orders)
+    texts = [(rng.random(length) < 0.1).astype(np.int32) for length in lengths]
+    grams = [[Counter(ngrams(text.tolist(), n + 1)) for n in range(orders)] for text in texts]
+    ours, theirs = np.indices((len(texts), len(texts))).reshape(2, -1)
+    tokens = Tokens(np.concatenate(texts), np.cumsum([0, *lengths]), 2)
+    expected = [
+        [(a & b).total() for a, b in zip(grams[i], grams[j], strict=True)] for i, j in zip(ours, theirs, strict=True)
+    ]
+    assert clipped_matches(tokens, ours, theirs, orders).tolist() == expected
+
+
+def test_long_texts_that_differ_in_one_byte_are_told_apart():
+    texts = [
+        "a" * place + other + "a" * (size - place)
+        for size in (16, 24, 75)
+        for place in range(size + 1)
+        for other in "bcdefg"
+    ]
+    assert number_texts(Texts.of_strings(texts * 2)).tolist() == [*range(len(texts))] * 2

@@ -139,6 +139,14 @@ def test_verl_and_swift():
     assert built(PREDICTIONS[:8], reference=REFERENCES[:8], trainer_state=None) == expected
 
 
+def test_bertscore_encodes_a_groups_reference_once(stand_ins, encoded):
+    bertscore = reward("bertscore", metrics=stand_ins.bertscore() + ",layer=1")
+    bertscore(completions=["a"], reference=["b"])
+    encoded.clear()
+    bertscore(completions=PREDICTIONS[:16], reference=[REFERENCES[0]] * 8 + [REFERENCES[1]] * 8)
+    assert sum(encoded) == 16 + 2
+
+
 def test_models_load_on_first_use_and_single_rows_are_gathered(stand_ins, encoded):
     spec = stand_ins.comet()
     comet = reward(spec)
