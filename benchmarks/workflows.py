@@ -68,11 +68,10 @@ def _seconds(way, route, is_small):
             shutil.rmtree(way.out, ignore_errors=True)
         return command(*way.line) if route == "command" else way.call()
 
-    if not is_small:
-        return timed(work)[0]
     if route == "command":
-        return min(timed(work)[0] for _ in range(2))
-    work()
+        return min(timed(work)[0] for _ in range(2 if is_small else 1))
+    if is_small:
+        work()
     return first_sight(work, 0.2)
 
 
