@@ -116,7 +116,7 @@ def test_a_shard_that_keeps_killing_is_reported_by_its_ids_and_the_rest_are_kept
 def test_pending_work_is_demand_and_a_new_node_takes_over_from_a_dead_one(cluster, tmp_path):
     import ray
 
-    old, states = sorted(cluster.worker_nodes, key=id), []
+    states = []
 
     class ReplaceANode(Progress):
         """On the driver's thread, since Ray starts a node only from the main one."""
@@ -124,7 +124,9 @@ def test_pending_work_is_demand_and_a_new_node_takes_over_from_a_dead_one(cluste
         def finish(self, task):
             if not states and len({call[0] for call in calls(tmp_path)}) == 2:
                 states.extend(actor["State"] for actor in ray._private.state.actors().values())
-                cluster.remove_node(old[0], allow_graceful=False)
+                ours = ray.get_runtime_context().get_node_id()  # In older releases a driver may be on any node.
+                other = next(node for node in cluster.worker_nodes if node.node_id != ours)
+                cluster.remove_node(other, allow_graceful=False)
                 cluster.grow()
 
     metrics = [faults.Length(log=str(tmp_path), seconds=0.7)]
