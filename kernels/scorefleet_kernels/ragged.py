@@ -9,7 +9,7 @@ import numpy as np
 def bounds_from(lengths: np.ndarray) -> np.ndarray:
     """Where each run starts, and where the last one ends."""
     bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=bounds[1:])  # As `cumsum`, in half the time on a few runs.
     return bounds
 
 

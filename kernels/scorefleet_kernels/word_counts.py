@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from scorefleet_kernels.lexical.jit import bytes_between, bytes_with, inlined, kernel, load_u64, popcount, u64
-from scorefleet_kernels.lexical.texts import Texts, decode
+from scorefleet_kernels.lexical.jit import bytes_between, bytes_with, inlined, kernel, popcount, u64
+from scorefleet_kernels.lexical.texts import Texts, decode, quick_hash
 
 _NOT_ASCII = -1
 
@@ -46,27 +46,6 @@ def _count_by_block(data: np.ndarray, start: int, end: int) -> int:
     return count
 
 
-@inlined
-def _mixed(eight_bytes: int, place: int) -> int:
-    value = (eight_bytes ^ u64(place + 1) * u64(0xD6E8FEB86659FD93)) * u64(0x9E3779B97F4A7C15)
-    return (value ^ value >> u64(29)) * u64(0xBF58476D1CE4E5B9)
-
-
-@inlined
-def _hash(data: np.ndarray, start: int, end: int) -> int:
-    """A sum, so that no step waits for the one before."""
-    last = u64(0)
-    if end - start >= 8:
-        last = load_u64(data, end - 8)
-    else:
-        for at in range(start, end):
-            last = last << u64(8) | u64(data[u64(at)])
-    total = _mixed(last, end - start)
-    for at in range(start, end - 8, 8):
-        total += _mixed(load_u64(data, at), at - start)
-    return total
-
-
 @kernel
 def _survey(data: np.ndarray, offsets: np.ndarray, counts: np.ndarray, hashes: np.ndarray) -> None:
     for text in range(len(counts)):
@@ -75,7 +54,7 @@ def _survey(data: np.ndarray, offsets: np.ndarray, counts: np.ndarray, hashes: n
         count = _count_by_block(data, start, end) if end + 64 <= len(data) else _NOT_ASCII
         counts[text] = _count_by_character(data, start, end) if count == _NOT_ASCII else count
         if len(hashes):
-            hashes[text] = _hash(data, start, end)
+            hashes[text] = quick_hash(data, start, end)
 
 
 def count_words(texts: Texts) -> np.ndarray:

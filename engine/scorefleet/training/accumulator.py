@@ -68,6 +68,18 @@ class _State:
                 "an id of its own, decode without sampling, and call reset() between evaluations."
             )
 
+    def first_comers(self, ids: list[Id], hashes: list[tuple[int, int]]) -> list[int]:
+        """The rows whose ids have not come before. It refuses an id that comes with other texts."""
+        new: dict[Id, tuple[int, int]] = {}
+        rows = []
+        for row, (row_id, own) in enumerate(zip(ids, hashes, strict=True)):
+            if row_id in self.hashes or row_id in new:
+                self.check_id(row_id, own, new if row_id in new else self.hashes)
+            else:
+                new[row_id] = own
+                rows.append(row)
+        return rows
+
     def add(self, other: "_State") -> None:
         """Changes nothing if it refuses."""
         if other.settings != self.settings:
@@ -180,18 +192,15 @@ class Accumulator:
     def _new_rows(self, corpus: Corpus, ids: list[Id]) -> Corpus:
         """Notes the ids, and leaves out the rows that have come before."""
         state = self._state
-        hashes = zip(hashes_of(corpus.systems[SYSTEM]).tolist(), _input_hashes(corpus).tolist(), strict=True)
-        new: dict[Id, tuple[int, int]] = {}
-        rows = []
-        for row, (row_id, own) in enumerate(zip(ids, hashes, strict=True)):
-            if row_id in state.hashes or row_id in new:
-                state.check_id(row_id, own, new if row_id in new else state.hashes)
-            else:
-                new[row_id] = own
-                rows.append(row)
+        hashes = list(zip(hashes_of(corpus.systems[SYSTEM]).tolist(), _input_hashes(corpus).tolist(), strict=True))
+        new = dict(zip(ids, hashes, strict=True))
+        if len(new) < len(ids) or not state.hashes.keys().isdisjoint(new):
+            rows = state.first_comers(ids, hashes)
+            new = {ids[row]: hashes[row] for row in rows}
+            corpus = take_rows(corpus, np.array(rows, np.int64))
         state.hashes |= new
         state.ids += new
-        return corpus if len(rows) == len(corpus) else take_rows(corpus, np.array(rows, np.int64))
+        return corpus
 
     def _score_waiting(self) -> None:
         if not self._waiting:

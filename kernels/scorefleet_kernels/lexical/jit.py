@@ -48,7 +48,7 @@ def trailing_zeros(_context: Any, _word: Any) -> Any:
 
 
 def address_of(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
-    """Of `args[0][args[1]]`, as a pointer to `kind`."""
+    """For code generators: that of `args[0][args[1]]`, as a pointer to `kind`."""
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), kind.as_pointer())
 
@@ -67,9 +67,15 @@ def _load_block(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.load(address_of(context, builder, signature, args, _BLOCK), align=1)
 
 
-def _repeated(builder: Any, byte: Any) -> Any:
-    first = builder.insert_element(_BLOCK(None), byte, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 64)(None))
+def picked(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+    """For code generators: these lanes of two vectors that lie end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+
+def repeated(builder: Any, value: Any, width: int) -> Any:
+    """For code generators: a vector with the value in each lane."""
+    first = builder.insert_element(ir.VectorType(value.type, width)(None), value, ir.IntType(32)(0))
+    return picked(builder, first, first, [0] * width)
 
 
 @intrinsic
@@ -77,7 +83,7 @@ def bytes_with(_context: Any, data: Any, _at: Any, _bits: Any) -> Any:
     """A bit for each of the 64 bytes from `data[at]`: whether it has any of `bits`. LLVM makes it a vector test."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shared = builder.and_(_load_block(context, builder, signature, args), _repeated(builder, args[2]))
+        shared = builder.and_(_load_block(context, builder, signature, args), repeated(builder, args[2], _BLOCK.count))
         return builder.bitcast(builder.icmp_unsigned("!=", shared, _BLOCK(None)), ir.IntType(64))
 
     return types.uint64(data, types.int64, types.uint8), generate
@@ -88,8 +94,8 @@ def bytes_between(_context: Any, data: Any, _at: Any, _low: Any, _high: Any) -> 
     """Likewise, whether it is at least `low` and at most `high`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        above = builder.sub(_load_block(context, builder, signature, args), _repeated(builder, args[2]))
-        span = _repeated(builder, builder.sub(args[3], args[2]))
+        above = builder.sub(_load_block(context, builder, signature, args), repeated(builder, args[2], _BLOCK.count))
+        span = repeated(builder, builder.sub(args[3], args[2]), _BLOCK.count)
         return builder.bitcast(builder.icmp_unsigned("<=", above, span), ir.IntType(64))
 
     return types.uint64(data, types.int64, types.uint8, types.uint8), generate

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from scorefleet_kernels.lexical.jit import address_of
+from scorefleet_kernels.lexical.jit import address_of, inlined, repeated
 
 Lanes = Any
 _LANE = ir.IntType(64)
@@ -31,17 +31,6 @@ class _LanesType(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _LanesType) -> None:
         super().__init__(manager, kind, ir.ArrayType(_PART, kind.width // _PART.count))
-
-
-def picked(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    """For code generators: these lanes of two vectors that lie end to end."""
-    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
-
-
-def repeated(builder: Any, value: Any, width: int) -> Any:
-    """For code generators: a vector with the value in each lane."""
-    first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _LANE(0))
-    return picked(builder, first, first, [0] * width)
 
 
 def _parts(builder: Any, lanes: Any) -> list[Any]:
@@ -99,6 +88,8 @@ def load(_context: Any, data: Any, _at: Any, width: Any) -> Any:
 
 @intrinsic
 def store(_context: Any, data: Any, _at: Any, lanes: Any) -> Any:
+    """Writes the lanes from `data[at]` on."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], address_of(context, builder, signature, args, args[2].type), align=8)
 
@@ -110,6 +101,17 @@ def numbers(_context: Any, width: Any) -> Any:
     """0, 1, 2 and so on."""
     parts = [_PART(list(range(start, start + _PART.count))) for start in range(0, width.literal_value, _PART.count)]
     return _LanesType(width.literal_value)(width), lambda _, builder, *__: cgutils.pack_array(builder, parts)
+
+
+@inlined
+def where(holds: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+    return (chosen & holds) | (otherwise & (holds ^ -1))
+
+
+@inlined
+def low_bits(counts: Lanes) -> Lanes:
+    """In each lane, so many of the lowest bits, from none up to 63."""
+    return ((counts & 0) + 1 << counts) - 1
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorefleet_kernels.lexical.jit import inlined, trailing_zeros, u64
-from scorefleet_kernels.lexical.lanes import Lanes, bits_of, largest, load, numbers, store
+from scorefleet_kernels.lexical.lanes import Lanes, bits_of, largest, load, low_bits, numbers, store, where
 from scorefleet_kernels.lexical.meteor15_links import EXACT, KIND, fields
 from scorefleet_kernels.lexical.sorting import SORTED_AT_ONCE, sort_first
 
@@ -20,6 +20,7 @@ _EVERY_PATH = np.uint64((1 << WIDTH) - 1)
 _PLACE_BITS = 6
 _PLACE_MASK = (1 << _PLACE_BITS) - 1
 _DISTANCE_PRICE = 1 << 2 * _PLACE_BITS
+_COST_MASK = -_DISTANCE_PRICE
 # A path that takes a match, which weighs at most 6, also goes on without it. So no two weights differ by 256.
 _WEIGHT_PRICE = 1 << 55
 _NO_LIMIT = (1 << 63) - 1
@@ -72,7 +73,7 @@ def start_beam(beam: Beam, length: int) -> None:
 
 @inlined
 def price_of_chunk(most_chunks: int) -> int:
-    return _WEIGHT_PRICE // (most_chunks + 2) & -_DISTANCE_PRICE
+    return _WEIGHT_PRICE // (most_chunks + 2) & _COST_MASK
 
 
 @inlined
@@ -158,8 +159,8 @@ def branch(
 
 
 @inlined
-def advance(beam: Beam, old: int, paths: int, length: int, j: int) -> bool:
-    """Makes the next generation from the sorted keys. Returns whether any of it has an open chunk."""
+def _inherit(beam: Beam, old: int, paths: int, length: int, j: int) -> None:
+    """Starts each of the next generation as a copy of its parent, and notes its move."""
     new = WIDTH - old
     step = j * WIDTH
     for path in range(paths):
@@ -175,18 +176,35 @@ def advance(beam: Beam, old: int, paths: int, length: int, j: int) -> bool:
         for path in range(paths):
             beam.taken[u64(at + new + path)] = beam.taken[u64(at + old + beam.parents[u64(step + path)])]
 
-    store(beam.costs, new, (load(beam.keys, 0, WIDTH) & -_DISTANCE_PRICE) - (beam.keys[0] & -_DISTANCE_PRICE))
-    starts, sizes, reference_sizes = fields(load(beam.history, step, WIDTH))
-    reaches = load(beam.reaches, new, WIDTH)
-    goes_on = reaches > j
-    stays = sizes == 0
-    ends = starts + sizes + (stays & (load(beam.ends, new, WIDTH) | (goes_on == 0)))
-    store(beam.ends, new, ends)
-    store(beam.reaches, new, (reaches & stays) | (reference_sizes + j & (stays == 0)))
-    bits = ((numbers(WIDTH) & 0) + 1 << sizes) - 1
+
+@inlined
+def _take(beam: Beam, new: int, length: int, starts: Lanes, sizes: Lanes) -> None:
+    """Sets the bits of each path's match, which may lie across two words of `taken`."""
+    bits = low_bits(sizes)
+    shifts = starts & 63
+    in_first_word = bits << shifts
+    in_second_word = bits >> 1 >> (shifts ^ 63)  # By 64 less the shift, and LLVM has no shift by 64.
+    first_words = starts >> 6
     for word in range((length + 63) >> 6):
         at = 2 * WIDTH * word + new
-        own = bits << (starts & 63) & (starts >> 6 == word)
-        spilt = bits >> 1 >> (starts & 63 ^ 63) & (starts >> 6 == word - 1)
-        store(beam.taken, at, load(beam.taken, at, WIDTH) | own | spilt)
+        added = (in_first_word & (first_words == word)) | (in_second_word & (first_words == word - 1))
+        store(beam.taken, at, load(beam.taken, at, WIDTH) | added)
+
+
+@inlined
+def advance(beam: Beam, old: int, paths: int, length: int, j: int) -> bool:
+    """Makes the next generation from the sorted keys. Returns whether any of it has an open chunk."""
+    new = WIDTH - old
+    _inherit(beam, old, paths, length, j)
+    best_cost = beam.keys[0] & _COST_MASK
+    store(beam.costs, new, (load(beam.keys, 0, WIDTH) & _COST_MASK) - best_cost)
+
+    starts, sizes, reference_sizes = fields(load(beam.history, j * WIDTH, WIDTH))
+    _take(beam, new, length, starts, sizes)
+    reaches = load(beam.reaches, new, WIDTH)
+    # Without a match, a chunk closes unless the path is within an earlier phrase.
+    unmatched_ends = load(beam.ends, new, WIDTH) | (reaches < j + 1)
+    ends = where(sizes > 0, starts + sizes, unmatched_ends)
+    store(beam.ends, new, ends)
+    store(beam.reaches, new, where(sizes > 0, reference_sizes + j, reaches))
     return bits_of((ends > -1) & (numbers(WIDTH) < paths)) != 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scorefleet_kernels.lexical.jit import inlined, kernel, popcount, u64
-from scorefleet_kernels.lexical.lanes import bits_of, load, numbers, popcounts, store
+from scorefleet_kernels.lexical.lanes import bits_of, load, low_bits, numbers, popcounts, store
 from scorefleet_kernels.lexical.tokens import Tokens
 
 MAX_ORDER = 16
@@ -81,7 +81,7 @@ def _take_off_earlier(ids: np.ndarray, bits: _Bits, ours: int, length: int, orde
         _fill_rows(ids, bits, ours, first, length, ours + window, min(64, length - window))
         for i in range(first, length, _LANES):
             ahead = numbers(_LANES) + (i - window)
-            earlier = ((numbers(_LANES) & 0) + 1 << (ahead & 63)) - 1 & (ahead > 0) | (ahead > 63)
+            earlier = (low_bits(ahead & 63) & (ahead > 0)) | (ahead > 63)
             rows = load(bits.rows, i, _LANES) & earlier & ~u64(0) >> u64(64 - stride)
             for order in range(orders):
                 at = i * orders + order * _LANES

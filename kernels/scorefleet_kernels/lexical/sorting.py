@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from scorefleet_kernels.lexical.lanes import picked, repeated
+from scorefleet_kernels.lexical.jit import picked, repeated
 
 SORTED_AT_ONCE = 64
 _KEY = ir.IntType(64)

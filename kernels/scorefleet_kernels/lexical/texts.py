@@ -124,6 +124,27 @@ def lower(texts: Texts) -> Texts:
     return Texts.of(np.frombuffer(b"".join([*parts, data[done:].tobytes()]), np.uint8), np.cumsum(sizes))
 
 
+@inlined
+def _mixed(eight_bytes: int, place: int) -> int:
+    value = (eight_bytes ^ u64(place + 1) * u64(0xD6E8FEB86659FD93)) * u64(0x9E3779B97F4A7C15)
+    return (value ^ value >> u64(29)) * u64(0xBF58476D1CE4E5B9)
+
+
+@inlined
+def quick_hash(data: np.ndarray, start: int, end: int) -> int:
+    """A sum, so that no step waits for the one before. Nothing that is stored may depend on it."""
+    last = u64(0)
+    if end - start >= 8:
+        last = load_u64(data, end - 8)
+    else:
+        for at in range(start, end):
+            last = last << u64(8) | u64(data[u64(at)])
+    total = _mixed(last, end - start)
+    for at in range(start, end - 8, 8):
+        total += _mixed(load_u64(data, at), at - start)
+    return total
+
+
 @kernel
 def _hash_texts(data: np.ndarray, offsets: np.ndarray, hashes: np.ndarray) -> None:
     for text in range(len(hashes)):

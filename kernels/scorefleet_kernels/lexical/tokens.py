@@ -2,13 +2,13 @@
 
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from scorefleet_kernels.lexical.jit import inlined, kernel, load_u64, u64
 from scorefleet_kernels.lexical.splitters import GAP, RUN, SPACES, SPARE, Splitter, kinds_of
-from scorefleet_kernels.lexical.texts import CODE_POINTS, Texts, decode
+from scorefleet_kernels.lexical.texts import CODE_POINTS, Texts, decode, quick_hash
 from scorefleet_kernels.ragged import bounds_from, ranges
 
 _CHUNK_BYTES = 1 << 17  # Token ranges are made and used a chunk at a time, so that they stay in the cache.
@@ -60,19 +60,9 @@ def _first_16_bytes(data: np.ndarray, start: int, size: int) -> tuple[int, int]:
 
 
 @inlined
-def _mixed_rest(data: np.ndarray, start: int, size: int) -> int:
-    """A hash of the bytes after the first 16. It is a sum, so that no step waits for the one before."""
-    total = load_u64(data, start + size - 8) * u64(0xBF58476D1CE4E5B9)
-    at = 16
-    while at < size - 8:
-        mixed = (load_u64(data, start + at) + u64(at)) * u64(0x9E3779B97F4A7C15)
-        total += (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
-        at += 8
-    return total
-
-
-@inlined
-def _same_rest(data: np.ndarray, start: int, other: int, size: int) -> bool:
+def _same_rest(data: np.ndarray, start: int, other: Any, size: int) -> bool:
+    """Compares what follows the first 16 bytes."""
+    other = np.int64(other)
     at = 16
     while at < size - 8 and load_u64(data, start + at) == load_u64(data, other + at):
         at += 8
@@ -95,7 +85,7 @@ def _intern(
         head, tail = _first_16_bytes(data, start, size)
         mixed = head * u64(0x9E3779B97F4A7C15) ^ tail
         if size > 16:
-            mixed ^= _mixed_rest(data, start, size)
+            mixed = quick_hash(data, start, start + size)
         slot = (mixed ^ mixed >> u64(32)) * u64(0xD6E8FEB86659FD93) >> u64(32)
         while True:
             slot &= u64(len(slots) - 1)
@@ -110,7 +100,7 @@ def _intern(
                 break
             row = u64(word)
             same = (words[row, _HEAD] == head) & (words[row, _TAIL] == tail) & (words[row, _SIZE] == u64(size))
-            if same and (size <= 16 or _same_rest(data, start, np.int64(words[row, _START]), size)):  # type: ignore[arg-type]
+            if same and (size <= 16 or _same_rest(data, start, words[row, _START], size)):
                 break
             slot += u64(1)
         ids[token] = word

@@ -8,14 +8,9 @@ import numpy as np
 from scorefleet.metrics.base import Fitted, OfficialScorer, Scores, ratio, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
-from scorefleet.metrics.lexical.official import (
-    Options,
-    sacrebleu_scorer,
-)
+from scorefleet.metrics.lexical.official import Options, sacrebleu_scorer
 from scorefleet.metrics.tokenizers import WordMetric
-from scorefleet.text.tokenizers import (
-    SacrebleuTokenizer,
-)
+from scorefleet.text.tokenizers import SacrebleuTokenizer
 from scorefleet_kernels.lexical.ngrams import MAX_ORDER
 
 _SMOOTH_VALUES = {"floor": 0.1, "add-k": 1}

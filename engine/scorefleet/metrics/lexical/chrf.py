@@ -8,10 +8,7 @@ import numpy as np
 from scorefleet.columns import texts_of
 from scorefleet.metrics.base import Fitted, Metric, OfficialScorer, Scores, ratio, within
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical.official import (
-    Options,
-    sacrebleu_scorer,
-)
+from scorefleet.metrics.lexical.official import Options, sacrebleu_scorer
 from scorefleet.metrics.tokenizers import words
 from scorefleet_kernels.lexical.ngrams import MAX_ORDER, clipped_matches, ngram_totals
 from scorefleet_kernels.lexical.texts import lower

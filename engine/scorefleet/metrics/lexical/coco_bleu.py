@@ -9,11 +9,7 @@ from scorefleet.metrics.base import Fitted, OfficialScorer, Scores
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
 from scorefleet.metrics.lexical.coco import CocoMetric
-from scorefleet.metrics.lexical.official import (
-    Columns,
-    Options,
-    coco_rows,
-)
+from scorefleet.metrics.lexical.official import Columns, Options, coco_rows
 
 # What pycocoevalcap adds to the top and the bottom of every ratio.
 TOP, BOTTOM = 1e-15, 1e-9

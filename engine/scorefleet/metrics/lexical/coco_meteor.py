@@ -14,13 +14,7 @@ from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, Metric, OfficialScorer, Scores, Tolerance, ratio
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.coco import refuse_raw_captions
-from scorefleet.metrics.lexical.official import (
-    Columns,
-    Options,
-    require_java,
-    spaced,
-    spaced_rows,
-)
+from scorefleet.metrics.lexical.official import Columns, Options, require_java, spaced, spaced_rows
 from scorefleet.metrics.tokenizers import words
 from scorefleet.text.meteor15.cache import cached, sources_digest
 from scorefleet.text.meteor15.lexicon import lexicon

@@ -8,16 +8,9 @@ import numpy as np
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, ratio
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.coco import CocoMetric
-from scorefleet.metrics.lexical.official import (
-    Columns,
-    Options,
-    coco_rows,
-)
+from scorefleet.metrics.lexical.official import Columns, Options, coco_rows
 from scorefleet.metrics.tokenizers import words
-from scorefleet.text.tokenizers import (
-    PTB_JOINED,
-    SplitTokenizer,
-)
+from scorefleet.text.tokenizers import PTB_JOINED, SplitTokenizer
 from scorefleet_kernels.lexical.lcs import lcs_lengths
 
 BETA = 1.2

@@ -9,10 +9,7 @@ import numpy as np
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, ratio, within
 from scorefleet.metrics.batch import Batch
 from scorefleet.metrics.lexical.bleu_counts import Counts, bleu_counts
-from scorefleet.metrics.lexical.official import (
-    Options,
-    on_words,
-)
+from scorefleet.metrics.lexical.official import Options, on_words
 from scorefleet.metrics.tokenizers import WordMetric
 
 ORDERS = 4

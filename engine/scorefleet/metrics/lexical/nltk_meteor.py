@@ -8,10 +8,7 @@ import pyarrow.compute as pc
 from scorefleet.columns import TEXT_LISTS, bounds_of, column_of, mask_of
 from scorefleet.metrics.base import Fitted, MeanMetric, OfficialScorer, Tolerance, ratio, within
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical.official import (
-    Options,
-    on_words,
-)
+from scorefleet.metrics.lexical.official import Options, on_words
 from scorefleet.metrics.tokenizers import WordMetric, words
 from scorefleet.text.wordnet import synonyms
 from scorefleet_kernels.lexical.porter import stems

@@ -11,21 +11,10 @@ from scorefleet.columns import TEXT_LISTS, bounds_of
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, MeanMetric, OfficialScorer, f1
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical.official import (
-    Columns,
-    Options,
-    columns_of,
-    spaced,
-)
+from scorefleet.metrics.lexical.official import Columns, Options, columns_of, spaced
 from scorefleet.metrics.tokenizers import words
 from scorefleet.text.scripts import require_ascii
-from scorefleet.text.tokenizers import (
-    SplitTokenizer,
-    check_installed,
-    download_tokenizer,
-    supplier,
-    tokenise_column,
-)
+from scorefleet.text.tokenizers import SplitTokenizer, check_installed, download_tokenizer, supplier, tokenise_column
 from scorefleet_kernels.lexical.lcs import lcs_lengths, union_lcs_hits
 from scorefleet_kernels.lexical.ngrams import clipped_matches
 from scorefleet_kernels.lexical.porter import stems

@@ -12,16 +12,11 @@ from scorefleet.columns import TEXT
 from scorefleet.inputs.corpus import Corpus
 from scorefleet.metrics.base import Context, Fitted, Metric, OfficialScorer, Scores, Tolerance, ratio
 from scorefleet.metrics.batch import Batch
-from scorefleet.metrics.lexical.official import (
-    Options,
-    sacrebleu_scorer,
-)
+from scorefleet.metrics.lexical.official import Options, sacrebleu_scorer
 from scorefleet.metrics.tokenizers import words
 from scorefleet.text.sacrebleu_words import release
 from scorefleet.text.scripts import UNSPACED, require_served
-from scorefleet.text.tokenizers import (
-    tokenise_column,
-)
+from scorefleet.text.tokenizers import tokenise_column
 from scorefleet_kernels.lexical.edit_rate import count_edits
 from scorefleet_kernels.lexical.tokens import Tokens
 
