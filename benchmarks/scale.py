@@ -10,9 +10,11 @@ from contextlib import contextmanager
 import scorefleet
 from benchmarks.measure import Record, command, median_seconds
 from benchmarks.parts import folder_for_parts, parts
+from benchmarks.replayed import busy_share
 from fixtures.hosts import Hosts, why_no_hosts
 
 MILLION = 1_000_000
+SIMULATED_WORKERS = 256
 
 
 def run(settings):
@@ -105,6 +107,10 @@ def _driver(folder):
             cost = hosts.call(_driver_seconds, small, large, out)
             yield Record(f"the driver's CPU on separate hosts{name}", rows / cost["call"], at_least=target)
             yield Record(f"the driver's CPU on separate hosts{name}, start-up", cost["start-up"], "s")
+        busy = hosts.call(busy_share, small, SIMULATED_WORKERS, 1000 * MILLION)
+        yield Record(
+            f"the driver's {SIMULATED_WORKERS} simulated workers on a billion pairs, busy", busy, "%", at_least=90
+        )
         private = [shutil.copytree(side, hosts.private / side.name) for side in small]
         cost = hosts.call(_driver_seconds, private, private, None)
         yield Record("the driver's CPU on separate hosts, sending shards", 2 * MILLION / cost["call"])

@@ -59,13 +59,13 @@ class Sleeping(Dispatch):
         self.queues[Needs.CORE].extend(Task(Needs.CORE, round(1000 * each), 0) for each in seconds)
 
     def call_of(self, task):
-        return Call(_sleep, self._work, pa.table({}), {"seconds": task.size / 1000})
+        return Call(sleep_in_turn, self._work, pa.table({}), {"seconds": task.size / 1000})
 
     def collect(self, task, outcome):
         assert len(outcome)
 
 
-def _sleep(worker, work, table, advance, seconds, simulated):
+def sleep_in_turn(worker, work, table, advance, seconds, simulated):
     with _TURNS.setdefault(simulated, threading.Lock()):
         time.sleep(seconds)
     return np.zeros((100, 10), np.int64)
