@@ -108,9 +108,7 @@ def _driver(folder):
             yield Record(f"the driver's CPU on separate hosts{name}", rows / cost["call"], at_least=target)
             yield Record(f"the driver's CPU on separate hosts{name}, start-up", cost["start-up"], "s")
         busy = hosts.call(busy_share, small, SIMULATED_WORKERS, 1000 * MILLION)
-        yield Record(
-            f"the driver's {SIMULATED_WORKERS} simulated workers on a billion pairs, busy", busy, "%", at_least=90
-        )
+        yield Record(f"the driver's {SIMULATED_WORKERS} simulated workers, busy", busy, "%", at_least=90)
         private = [shutil.copytree(side, hosts.private / side.name) for side in small]
         cost = hosts.call(_driver_seconds, private, private, None)
         yield Record("the driver's CPU on separate hosts, sending shards", 2 * MILLION / cost["call"])

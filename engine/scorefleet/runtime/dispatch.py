@@ -14,13 +14,15 @@ from scorefleet.runtime.executor import Call, Executor, Task, WorkerLost
 from scorefleet.runtime.progress import Progress
 
 MOST_LOSSES = 3
-_POLL_SECONDS = 0.05
 
 AnyTask = TypeVar("AnyTask", bound=Task)
 
 
 class Dispatch(ABC, Generic[AnyTask]):
     """A subclass says what its tasks are, and what becomes of their results."""
+
+    poll_seconds = 0.05
+    """How soon it sees a new worker or a late one. A result wakes it at once."""
 
     def __init__(self, executor: Executor, progress: Progress) -> None:
         self.executor = executor
@@ -75,11 +77,11 @@ class Dispatch(ABC, Generic[AnyTask]):
     def _finished(self) -> list[Future[Any]]:
         """It waits only while there are none."""
         if not self._running:
-            self.executor.wait_for_workers(_POLL_SECONDS)
+            self.executor.wait_for_workers(self.poll_seconds)
             return []
         finished = []
         with suppress(Empty):
-            finished.append(self._done.get(timeout=_POLL_SECONDS))
+            finished.append(self._done.get(timeout=self.poll_seconds))
         while not self._done.empty():
             finished.append(self._done.get())
         return finished

@@ -43,6 +43,8 @@ class RangeTask(Task):
 class RangePass(Dispatch[RangeTask]):
     """Runs `function(worker, work, table, advance, files, rows, **options)` for each range. The table is empty."""
 
+    poll_seconds = 0.25  # The tasks take seconds.
+
     def __init__(self, stream: Stream, needs: Needs, function: Callable[..., Any], work: Work) -> None:
         super().__init__(stream.executor, stream.progress)
         self.stream = stream
