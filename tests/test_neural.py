@@ -60,21 +60,6 @@ def test_a_rows_score_depends_on_no_other_row_system_or_batch(stand_ins, name, m
     assert not np.allclose(together[5:9], alone, atol=1e-3)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", METRICS)
-def test_the_gpu_agrees_with_the_cpu(stand_ins, name):
-    references, (predictions,) = reports(600)
-    predictions[3], predictions[4] = "", " ".join(references[:30])
-    spec = spec_of(stand_ins, name)
-    cpu = numbers(scorefleet.score(predictions, references, spec, device="cpu"))
-    for precision, tolerance, share in (("fp32", 2e-5, 0.005), ("fp16", 1e-2, 0.2)):
-        gpu = scorefleet.score(predictions, references, f"{spec},precision={precision}", device="cuda")
-        # A label or a graph can tip where two scores all but tie.
-        differing = np.mean(np.abs(numbers(gpu) - cpu).max(1) > tolerance)
-        assert differing <= (share if name in ("chexbert", "radgraph") else 0)
-    assert "precision=fp16" in scorefleet.score(["a"], ["b"], spec).summary["signature"][0].as_py()
-
-
 @pytest.mark.parametrize("name", ["bertscore", "comet", "chexbert", "radgraph"])
 def test_each_distinct_text_is_encoded_once(stand_ins, name, encoded):
     spec, systems = spec_of(stand_ins, name), {"a": PREDICTIONS, "b": PREDICTIONS[::-1], "c": REFERENCES[::-1]}

@@ -20,6 +20,7 @@ from scorefleet_kernels.neural import trials
 from scorefleet_kernels.neural.encoder import PackedEncoder
 from scorefleet_kernels.neural.families import is_packable
 from scorefleet_kernels.neural.packed import Packed
+from scorefleet_kernels.neural.torch_ops import has_bf16_products
 from scorefleet_kernels.neural.weights import Weights
 
 CPU = torch.device("cpu")
@@ -48,9 +49,11 @@ def expected_states(model, packed):
     return torch.cat([model(torch.tensor(ids)[None].long())[0][0] for ids in texts])
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 3e-2)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.float16, 3e-2), (torch.bfloat16, 8e-2)])
 @pytest.mark.parametrize("name", CONFIGS)
 def test_equals_transformers(name, dtype, tolerance):
+    if dtype == torch.bfloat16 and not has_bf16_products():
+        pytest.skip("this processor has no bf16")
     model = model_of(name)
     lengths = np.array([512 if dtype == torch.float32 else 70, 40, 9, 9, 2, 1, 17])
     packed = Packed.of(np.random.default_rng(0).integers(2, 50, lengths.sum()), lengths, CPU)

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from scorefleet.columns import scalar_of
 from scorefleet.models.checkpoints import read_config
-from scorefleet.models.device import DTYPES, Device
+from scorefleet.models.device import Device
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces, auto_tokenizer, tokenizer_settings
 from scorefleet_kernels.lexical.splitters import SPACES
@@ -48,4 +48,4 @@ class BertScoreModel:
         from scorefleet.models.hub_encoder import hub_encoder  # It imports transformers' models, which takes seconds.
 
         self.tokenizer = BertScoreTokenizer(files)
-        self.encoder = hub_encoder(files, device.torch, DTYPES[precision], layer, self.tokenizer.pieces)
+        self.encoder = hub_encoder(files, device.torch, device.dtype(precision), layer, self.tokenizer.pieces)

@@ -145,6 +145,11 @@ def any_encoder(files: ModelFiles, weights: Weights, prefix: str, dtype: torch.d
 
 
 def padded_encoder(model: Any, device: torch.device, dtype: torch.dtype) -> PaddedEncoder:
+    if dtype == torch.bfloat16:
+        families = "BERT, RoBERTa, XLM-R, DistilBERT, MPNet and DeBERTa"
+        raise InputError(
+            f"precision=bf16 is for {families}, and not this {model.config.model_type}. Use precision=fp32."
+        )
     # Parameters alone: buffers such as rotary frequencies lose too much in fp16.
     for parameter in model.to(device).eval().parameters():
         parameter.data = parameter.data.to(dtype)

@@ -13,7 +13,7 @@ from scorefleet.columns import arrow_of, texts_of
 from scorefleet.models.annotation_columns import vector_column
 from scorefleet.models.annotator import Annotator
 from scorefleet.models.checkpoints import packed_encoder, read_checkpoint, refusing, tensors_of
-from scorefleet.models.device import DTYPES, Device
+from scorefleet.models.device import Device
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
 from scorefleet_kernels.lexical import splitters
@@ -69,7 +69,7 @@ class _Model:
         self.pieces = Pieces(encoder, as_python=True)
         with refusing(checkpoint):
             weights = Weights(_tensors(checkpoint), device.torch)
-            self._encoder = packed_encoder(encoder, weights, "bert.", DTYPES[precision], self.pieces)
+            self._encoder = packed_encoder(encoder, weights, "bert.", device.dtype(precision), self.pieces)
             heads = [
                 weights.linear(f"linear_heads.{finding}", classes, self._encoder.width)
                 for finding, classes in enumerate(_HEAD_CLASSES)

@@ -13,7 +13,7 @@ from scorefleet.columns import arrow_of, matrix_of
 from scorefleet.models.annotation_columns import flags_of, vector_column
 from scorefleet.models.annotator import Annotator
 from scorefleet.models.checkpoints import packable_config, packed_encoder, read_tensors, refusing
-from scorefleet.models.device import DTYPES, Device
+from scorefleet.models.device import Device
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
 from scorefleet.models.repeats import once_each
@@ -85,7 +85,7 @@ class _Model:
         with refusing(files):
             weights = Weights(read_tensors(files), device.torch)
             prefix = _prefix(weights.left)
-            self._encoder = packed_encoder(files, weights, prefix, DTYPES[precision], self.pieces)
+            self._encoder = packed_encoder(files, weights, prefix, device.dtype(precision), self.pieces)
             first, last = _HEADS[prefix]
             self._pooler = weights.linear(first, self._encoder.width, self._encoder.width)
             self._head = weights.linear(last, None, self._encoder.width)

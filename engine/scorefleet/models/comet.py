@@ -14,7 +14,7 @@ from scorefleet.models.annotation_columns import vector_column
 from scorefleet.models.annotator import Annotator
 from scorefleet.models.checkpoints import packed_encoder, read_checkpoint, read_config, refusing, tensors_of
 from scorefleet.models.comet_settings import HEAD_INPUTS, Settings
-from scorefleet.models.device import DTYPES, Device
+from scorefleet.models.device import Device
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
 from scorefleet_kernels.lexical.tokens import Tokens
@@ -73,7 +73,7 @@ class CometEncoder:
         self.padding = _NO_TOKEN if padding is None else padding
         with refusing(checkpoint):
             weights = _weights(checkpoint, device)
-            self._encoder = packed_encoder(config, weights, "encoder.model.", DTYPES[precision], self.pieces)
+            self._encoder = packed_encoder(config, weights, "encoder.model.", device.dtype(precision), self.pieces)
             self._mix = self._read_mix(weights, settings)
             weights.finish(_NOT_THE_ENCODERS)
 

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import socket
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -11,10 +12,11 @@ import torch
 from scorefleet.errors import InputError, ScorefleetError
 from scorefleet.models.annotation_cache import AnnotationCache
 from scorefleet_kernels.neural.batching import Feed
+from scorefleet_kernels.neural.torch_ops import has_bf16_products
 
 T = TypeVar("T")
 
-DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
+DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 
 # On a CPU, small batches keep each layer's activations in the cache.
 _BUDGETS = {"cuda": 49152, "mps": 8192, "cpu": 1024}
@@ -54,6 +56,15 @@ class Device:
         self._loaded.clear()
         gc.collect()
         torch.cuda.empty_cache()
+
+    def dtype(self, precision: str) -> torch.dtype:
+        """Of an encoder's weights. It is asked where the model runs, since a cluster's hosts can differ."""
+        if precision == "bf16" and self.type != "cpu":
+            raise InputError("precision=bf16 is for CPUs. On a GPU use precision=fp16, which is closer to fp32.")
+        if precision == "bf16" and not has_bf16_products():
+            needed = "an x86 processor with AVX512-BF16, such as AMD's since Zen 4 and Xeons since Sapphire Rapids"
+            raise InputError(f"precision=bf16 needs {needed}. {socket.gethostname()} has none. Use precision=fp32.")
+        return DTYPES[precision]
 
     def feed(self, tokens: int, advance: Callable[[float], None]) -> Feed:
         """A feed whose progress is complete after this many tokens."""

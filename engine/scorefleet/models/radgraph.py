@@ -14,7 +14,7 @@ from scorefleet.columns import arrow_of
 from scorefleet.models.annotation_columns import record_lists
 from scorefleet.models.annotator import Annotator
 from scorefleet.models.checkpoints import any_encoder, read_checkpoint, refusing
-from scorefleet.models.device import DTYPES, Device
+from scorefleet.models.device import Device
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces, tokenizer_settings
 from scorefleet.models.radgraph_archive import describe, read_members
@@ -87,7 +87,7 @@ class RadGraphModel:
             if not members:
                 raise WeightsError("it has no weights.th")
             weights = Weights(read_checkpoint(io.BytesIO(members.pop("weights.th"))), device.torch)
-            self._encoder = any_encoder(encoder, weights, _ENCODER, DTYPES[precision], self._pieces)
+            self._encoder = any_encoder(encoder, weights, _ENCODER, device.dtype(precision), self._pieces)
             self._heads = self._read_heads(weights, f"{dataset}__ner_labels", f"{dataset}__relation_labels")
             weights.finish(rf"^_(coref|events)\.|\.pooler\.|\.(?!{dataset}__)[\w-]+__(ner|relation)_labels\.")
 

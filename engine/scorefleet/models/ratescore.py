@@ -16,7 +16,7 @@ from scorefleet.hashing import digest
 from scorefleet.models.annotation_columns import Records, flags_of, record_lists, vector_column
 from scorefleet.models.annotator import Annotator
 from scorefleet.models.checkpoints import packable_config, packed_encoder, read_tensors, refusing
-from scorefleet.models.device import DTYPES, Device
+from scorefleet.models.device import Device
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
 from scorefleet.models.repeats import once_each
@@ -182,7 +182,7 @@ def _sentence_tokens(pieces: Pieces, sentences: pa.Array) -> tuple[Tokens, np.nd
 
 def _encoder(device: Device, files: ModelFiles, precision: str, weights: Weights) -> PackedEncoder:
     prefix = _encoder_prefix(weights.left)
-    return packed_encoder(files, weights, prefix, DTYPES[precision], device.loaded(_pieces, files))
+    return packed_encoder(files, weights, prefix, device.dtype(precision), device.loaded(_pieces, files))
 
 
 def _embedder(device: Device, files: ModelFiles, precision: str) -> PackedEncoder:

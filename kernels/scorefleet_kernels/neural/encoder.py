@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from scorefleet_kernels.neural.families import FAMILIES
-from scorefleet_kernels.neural.layer import Layer, Output, attend, prepared_layer, rounded
+from scorefleet_kernels.neural.layer import Layer, Output, activations_of, attend, prepared_layer, rounded
 from scorefleet_kernels.neural.ops import ops_for
 from scorefleet_kernels.neural.packed import Firsts, Packed, upload
 from scorefleet_kernels.neural.torch_ops import add_product, linear
@@ -67,7 +67,7 @@ class PackedEncoder:
         layers = self._layers[:depth]
         x = self._embedded(packed)
         firsts = None if reads == "tokens" else Firsts.of(x, packed)
-        x = x.to(self.dtype)
+        x = x.to(activations_of(self.dtype))
         yield State(x, firsts.vectors if firsts else None)
         for layer in layers:
             mixed = attend(self.ops, linear(x, layer.qkv), packed, self._heads, layer.relative)

@@ -170,6 +170,7 @@ class DebertaV2(Bert):
 
         convolution = self._convolution()
         for number, layer in enumerate(super().layers()):
+            assert isinstance(layer.qkv, Linear)
             query, key = self._position_projections(f"{self.stack}.{number}.attention.self.", layer.qkv)
             # A logit is three products, and DeBERTa divides it by a further root of 3. Its queries can do that.
             shares = torch.ones_like(layer.qkv.bias)

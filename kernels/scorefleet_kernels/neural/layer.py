@@ -1,4 +1,4 @@
-"""One layer of the packed encoder, and its rounding to fp16."""
+"""One layer of the packed encoder, and its rounding to fp16 or bf16."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from scorefleet_kernels.neural import torch_ops as ops
-from scorefleet_kernels.neural.packed import Linear, Packed, upload
+from scorefleet_kernels.neural.packed import Centred, Linear, Packed, upload
 from scorefleet_kernels.neural.relative import Relative
 from scorefleet_kernels.ragged import owners
 
@@ -43,9 +43,9 @@ class Convolution(NamedTuple):
 
 
 class Layer(NamedTuple):
-    qkv: Linear
+    qkv: Linear | Centred
     out: Output
-    up: Linear
+    up: Linear | Centred
     down: Output
     relative: Relative | None = None
     convolution: Convolution | None = None
@@ -55,6 +55,11 @@ def attend(ops: Any, qkv: torch.Tensor, packed: Packed, heads: int, relative: Re
     if relative is None:
         return ops.attention(qkv, packed, heads)
     return ops.relative_attention(qkv, packed, heads, relative)
+
+
+def activations_of(dtype: torch.dtype) -> torch.dtype:
+    """The type of all but the products, for weights in `dtype`. bf16 has 8 bits, too few for the residual."""
+    return torch.float32 if dtype == torch.bfloat16 else dtype
 
 
 def prepared_layer(layer: Layer) -> Layer:
@@ -71,21 +76,28 @@ def rounded(
     error is a constant shift. It is measured on the sample and added back through the biases, which stay in fp32
     (bias correction, Nagel et al., 2019).
     """
+    assert isinstance(layer.qkv, Linear) and isinstance(layer.up, Linear)
+    activations = activations_of(dtype)
 
-    def attention(x: torch.Tensor, qkv: Linear) -> torch.Tensor:
+    def attention(x: torch.Tensor, qkv: Linear | Centred) -> torch.Tensor:
         return attend(ops, ops.linear(x, qkv), sample, heads, layer.relative)
 
     def rounded_half(
-        x: torch.Tensor, inner: Callable[[torch.Tensor, Linear], torch.Tensor], entry: Linear, output: Output
-    ) -> tuple[Linear, Output, torch.Tensor]:
-        low_entry = Linear(entry.weight.to(dtype), entry.bias.to(dtype))
+        x: torch.Tensor, inner: Callable[[torch.Tensor, Linear | Centred], torch.Tensor], entry: Linear, output: Output
+    ) -> tuple[Linear | Centred, Output, torch.Tensor]:
+        low_entry: Linear | Centred
+        if dtype == torch.bfloat16:
+            low_entry = Centred.of(entry, x)
+            hidden = inner(x, low_entry).float()
+        else:
+            low_entry = Linear(entry.weight.to(dtype), entry.bias.to(dtype))
+            hidden = inner(x, Linear(low_entry.weight.float(), low_entry.bias.float()))
         low_weight = output.linear.weight.to(dtype)
         exact = inner(x, entry) @ output.linear.weight.T
-        inexact = inner(x, Linear(low_entry.weight.float(), low_entry.bias.float())) @ low_weight.float().T
-        errors = exact - inexact
+        errors = exact - hidden @ low_weight.float().T
         shift = errors.mean(0)
         first_shift = errors[sample.offsets[:-1]].mean(0) - shift
-        low_output = Output(Linear(low_weight, output.linear.bias + shift), output.norm, first_shift.to(dtype))
+        low_output = Output(Linear(low_weight, output.linear.bias + shift), output.norm, first_shift.to(activations))
         return low_entry, low_output, ops.norm(x + exact, output.linear.bias, output.norm, eps)
 
     qkv, out, y = rounded_half(x, attention, layer.qkv, layer.out)
@@ -93,5 +105,5 @@ def rounded(
     convolution = layer.convolution
     if convolution:
         y = torch.nn.functional.layer_norm(y + convolution.of(x, sample), y.shape[1:], *convolution.norm, eps)
-        convolution = convolution._replace(weights=convolution.weights.to(dtype))
-    return Layer(qkv, out, up, down, layer.relative.to(dtype) if layer.relative else None, convolution), y
+        convolution = convolution._replace(weights=convolution.weights.to(activations))
+    return Layer(qkv, out, up, down, layer.relative.to(activations) if layer.relative else None, convolution), y

@@ -62,6 +62,22 @@ class Linear(NamedTuple):
     bias: torch.Tensor
 
 
+class Centred(NamedTuple):
+    """A linear layer in bf16 that is given each input's difference from a usual one.
+
+    Much of an input is the same for every token. That part's product is in the bias, exactly, and is never rounded.
+    """
+
+    weight: torch.Tensor
+    bias: torch.Tensor
+    centre: torch.Tensor
+
+    @classmethod
+    def of(cls, layer: Linear, inputs: torch.Tensor) -> "Centred":
+        centre = inputs.mean(0)
+        return cls(layer.weight.bfloat16(), layer.bias + layer.weight @ centre, centre)
+
+
 class Firsts(NamedTuple):
     """The residual of each text's first token, kept in fp32.
 

@@ -2,14 +2,17 @@
 
 import platform
 from itertools import groupby
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from scorefleet_kernels.neural.packed import Embedded, Firsts, Linear, Packed, upload
+from scorefleet_kernels.neural.packed import Centred, Embedded, Firsts, Linear, Packed, upload
 from scorefleet_kernels.neural.relative import Relative
 from scorefleet_kernels.ragged import owners
+
+Product = TypeVar("Product", bound=Linear | Centred)
 
 
 def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float, firsts: Firsts | None = None) -> torch.Tensor:
@@ -23,31 +26,52 @@ def norm(x: torch.Tensor, bias: torch.Tensor, layer: Linear, eps: float, firsts:
     return normed.to(x.dtype)
 
 
-def prepared(layer: Linear) -> Linear:
+def _has_onednn() -> bool:
+    return platform.machine() in ("x86_64", "AMD64") and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+
+
+def has_bf16_products() -> bool:
+    """Whether this CPU has instructions for them. Every one with AMX has these too."""
+    return _has_onednn() and torch.cpu._is_avx512_bf16_supported()
+
+
+def prepared(layer: Product) -> Product:
     """The layer as the three products below are quickest with. On x86, oneDNN's are up to twice as fast as BLAS's."""
-    on_x86 = layer.weight.device.type == "cpu" and platform.machine() in ("x86_64", "AMD64")
-    if on_x86 and layer.weight.dtype == torch.float32 and hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
-        return Linear(torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024), layer.bias)
+    suits = has_bf16_products() if layer.weight.dtype == torch.bfloat16 else layer.weight.dtype == torch.float32
+    if layer.weight.device.type == "cpu" and suits and _has_onednn():
+        return cast(Product, layer._replace(weight=torch.ops.mkldnn._reorder_linear_weight(layer.weight, 1024)))
     return layer
 
 
-def linear(x: torch.Tensor, layer: Linear) -> torch.Tensor:
+def _onednn(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, gelu: bool = False
+) -> torch.Tensor:
+    """The sums and the bias are in fp32, and the result has the weight's type."""
+    activation: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(x.to(weight.dtype), weight, bias, *activation)
+
+
+def linear(x: torch.Tensor, layer: Linear | Centred) -> torch.Tensor:
+    if isinstance(layer, Centred):
+        return _onednn(x - layer.centre, layer.weight).float().add_(layer.bias)
     if layer.weight.is_mkldnn:
-        return torch.ops.mkldnn._linear_pointwise(x, *layer, "none", [], "")
+        return _onednn(x, *layer)
     return F.linear(x, *layer)
 
 
-def linear_gelu(x: torch.Tensor, layer: Linear) -> torch.Tensor:
+def linear_gelu(x: torch.Tensor, layer: Linear | Centred) -> torch.Tensor:
     """The erf form. The tanh form, which cuBLAS offers fused, shifts BERTScore in its fourth decimal."""
+    if isinstance(layer, Centred):
+        return _onednn(x - layer.centre, layer.weight, layer.bias, gelu=True)
     if layer.weight.is_mkldnn:
-        return torch.ops.mkldnn._linear_pointwise(x, *layer, "gelu", [], "none")
+        return _onednn(x, *layer, gelu=True)
     return F.gelu(F.linear(x, *layer))
 
 
 def add_product(residual: torch.Tensor, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """Overwrites `residual`."""
     if weight.is_mkldnn:
-        return residual.add_(torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], ""))
+        return residual.add_(_onednn(x, weight))
     return residual.addmm_(x, weight.T)
 
 

@@ -92,4 +92,4 @@ class Classifier(NeuralMetric):
 
     def tolerance(self, column: str) -> Tolerance:
         """RadEval adds 1e-8 to the divisors of a row's values."""
-        return self.decision_tolerance() if self.precision == "fp16" else Tolerance(1e-7)
+        return self.decision_tolerance(in_fp32=1e-7)

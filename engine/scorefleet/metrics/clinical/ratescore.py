@@ -204,7 +204,7 @@ class RaTEScore(NeuralMetric, MeanMetric):
         return {"model": str(tagger.folder), "embedder": str(embedder.folder), "matrix": matrix}
 
     def tolerance(self, column: str) -> Tolerance:
-        return self.decision_tolerance() if self.precision == "fp16" else self.cosine_tolerance()
+        return self.decision_tolerance(in_fp32=1e-5)
 
 
 def _read_matrix(file: str) -> tuple[float, ...]:

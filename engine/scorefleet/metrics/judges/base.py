@@ -64,7 +64,7 @@ class Judge(NeuralMetric):
     """The character after which `is_settled` is asked."""
 
     model: str | None = None
-    precision: Literal["fp16", "bf16", "fp32"] | None = None  # type: ignore[assignment]
+    precision: Literal["fp16", "bf16", "fp32"] | None = None
     url: str | None = None
     served: str | None = None
     failed: Literal["stop", "accept", "retry"] = "stop"

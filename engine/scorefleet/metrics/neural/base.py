@@ -16,7 +16,7 @@ from scorefleet.models.published import published_name
 if TYPE_CHECKING:
     from scorefleet.models.device import Device
 
-Precision = Literal["fp16", "fp32"]
+Precision = Literal["fp16", "bf16", "fp32"]
 
 TRUNCATED = -1
 """Unless a metric counts otherwise, its last statistic is 1 for a row with a text that was cut to fit the model."""
@@ -72,12 +72,16 @@ class NeuralMetric(Metric):
     def counts(self, total: np.ndarray) -> dict[str, int]:
         return {"truncated": round(total[TRUNCATED])}
 
-    def decision_tolerance(self) -> Tolerance:
-        """For labels and graphs. In fp16 one can tip where two scores all but tie, so the mean is judged."""
-        return Tolerance(1e-3, of_mean=True) if self.precision == "fp16" else Tolerance(1e-12)
+    def rounding_limit(self, in_fp16: float, in_fp32: float) -> float:
+        """bf16 has three bits fewer than fp16, and so eight times its limit."""
+        return {"fp16": in_fp16, "bf16": 8 * in_fp16}.get(str(self.precision), in_fp32)
+
+    def decision_tolerance(self, in_fp32: float = 1e-12) -> Tolerance:
+        """For labels and graphs. Below fp32 one can tip where two scores all but tie, so the mean is judged."""
+        return Tolerance(self.rounding_limit(1e-3, in_fp32), of_mean=self.precision in ("fp16", "bf16"))
 
     def cosine_tolerance(self) -> Tolerance:
-        return Tolerance(5e-4 if self.precision == "fp16" else 1e-5)
+        return Tolerance(self.rounding_limit(5e-4, 1e-5))
 
 
 def device_of(batch: Batch) -> "Device":

@@ -163,4 +163,4 @@ class Comet(NeuralMetric, MeanMetric):
         return paths | {"source": self.source, "patched": self.patched}
 
     def tolerance(self, column: str) -> Tolerance:
-        return Tolerance(3e-3 if self.precision == "fp16" else 1e-5)
+        return Tolerance(self.rounding_limit(3e-3, 1e-5))
