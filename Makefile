@@ -9,7 +9,7 @@ OFFICIAL = .venv-official/ready .venv-ratescore/ready .venv-radeval/ready
 WITH_PACKAGES = SCOREFLEET_RATESCORE_PYTHON=$(CURDIR)/.venv-ratescore/bin/python \
 	SCOREFLEET_RADEVAL_PYTHON=$(CURDIR)/.venv-radeval/bin/python
 
-.PHONY: demo test test-hosts test-oldest-ray test-official lint benchmark torch-requirement
+.PHONY: demo test test-hosts test-oldest-ray test-official lint benchmark gpu-check torch-requirement
 
 demo: .venv/ready
 	.venv/bin/scorefleet score examples/baseline.jsonl examples/tuned.jsonl -r examples/references.jsonl \
@@ -36,9 +36,18 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
-benchmark: $(OFFICIAL)
-	.venv-official/bin/python -m pip install --quiet --editable '.[official,peers]'
+benchmark: .venv-radeval/peers
 	$(WITH_PACKAGES) .venv-official/bin/python -m benchmarks $(ARGS)
+
+gpu-check: .venv-radeval/peers
+	$(WITH_PACKAGES) .venv-official/bin/python -m benchmarks.gpu_check $(ARGS)
+
+# What the benchmarks need beyond the tests. RadEval's RaTEScore brings a spaCy that needs NumPy 1.
+.venv-radeval/peers: $(OFFICIAL)
+	.venv-official/bin/python -m pip install --quiet --editable '.[official,peers]'
+	.venv-radeval/bin/python -m pip install --quiet --no-compile appdirs dotmap h5py jsonpickle \
+		medspacy==1.3.1 PyRuSH==1.0.13 'numpy<2' 'pandas<3'
+	touch $@
 
 torch-requirement:
 	@echo '$(TORCH)'

@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import zlib
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -23,11 +24,14 @@ SUITES = {
     "workflows": False,
     "sweeps": False,
     "scale": False,
+    "hosts": False,
     "neural": False,
+    "neural_bf16": False,
     "neural_jobs": False,
     "neural_routes": False,
     "judges": False,
     "clinical": False,
+    "whole_evaluation": False,
     "training": True,
 }
 LARGEST_DROP = 0.15
@@ -45,6 +49,8 @@ def parse():
     parser.add_argument("--seconds", type=float, default=20, help="how long a slow peer is timed for")
     parser.add_argument("--only", action="append", help="cases with this in their name; repeatable")
     parser.add_argument("--stand-ins", type=Path, help="a folder to keep the seeded checkpoints in")
+    parser.add_argument("--size", choices=["full", "tiny"], default="full", help="tiny models try a suite out")
+    parser.add_argument("--commit", default=commit(), help="for the records. By default, the checkout's.")
     parser.add_argument("--json", type=Path, help="write the records here, and a chart beside them")
     parser.add_argument("--against", type=Path, help="an earlier --json file: exit 1 if a ratio has dropped by 15%%")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
@@ -59,9 +65,14 @@ def run_here(settings):
     if DATA:
         os.environ["NLTK_DATA"] = str(Path(DATA, "nltk_data").resolve())
     for record in import_module(f"benchmarks.{suite}").run(settings):
+        record.commit = settings.commit
         print(record, flush=True)
         with Path(file).open("a") as out:
             print(json.dumps(asdict(record), default=float), file=out)
+
+
+def read_records(file):
+    return [Record(**json.loads(line)) for line in file.read_text().splitlines()]
 
 
 def run_apart(suite):
@@ -72,7 +83,7 @@ def run_apart(suite):
         done = subprocess.run(line, preexec_fn=pin, stderr=subprocess.PIPE, text=True)  # The peers say a great deal.
         if done.returncode:
             print(done.stderr[-4000:], file=sys.stderr)
-        return [Record(**json.loads(line)) for line in file], not done.returncode
+        return read_records(Path(file.name)), not done.returncode
 
 
 def output_of(*line):
@@ -80,6 +91,12 @@ def output_of(*line):
         return subprocess.run(line, capture_output=True, text=True).stdout.strip()
     except FileNotFoundError:
         return ""
+
+
+def commit():
+    """With a hash of any changes that are not committed."""
+    changes = output_of("git", "diff", "HEAD")
+    return output_of("git", "describe", "--always") + (f"-dirty-{zlib.crc32(changes.encode()):08x}" if changes else "")
 
 
 def hardware():
@@ -107,7 +124,7 @@ def main():
     if settings.json:
         from benchmarks.chart import draw
 
-        head = {"commit": output_of("git", "describe", "--always", "--dirty"), "hardware": hardware()}
+        head = {"commit": settings.commit, "hardware": hardware()}
         head["text"] = "IU X-ray" if DATA else "made up"
         listed = [asdict(record) | {"ratio": record.ratio, "met": record.met} for record in records]
         settings.json.write_text(json.dumps(head | {"records": listed}, indent=1))

@@ -5,23 +5,20 @@ interpreters that SCOREFLEET_RATESCORE_PYTHON and SCOREFLEET_RADEVAL_PYTHON name
 """
 
 import csv
-import gc
 import os
 import random
 import re
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pyarrow as pa
-import torch
 
 import scorefleet
-from benchmarks.measure import Record, first_sight, timed
-from fixtures.more_stand_ins import MoreStandIns
+from benchmarks import model_cases
+from benchmarks.measure import Record, first_sight
+from benchmarks.model_cases import CPU_PAIRS, MEAN_GAP, decision_gaps, on_gpu, rows_unlike, summarised, warm_rate
 from fixtures.reports import DATA, reports
 from scorefleet.columns import TEXT
 from scorefleet.metrics.clinical.radbert_ct import official_radbert_ct
@@ -37,10 +34,7 @@ TARGETS = {
     "srr-bert": ("RadEval", 3, 12000),
     "radbert-ct": ("RadEval", 2, 18000),
 }
-CPU_PAIRS = 256
-REAL_PACKAGE_PAIRS = 32  # The packages gain nothing from repeats, so a few of these rows give their rate.
 WARM_UP_PAIRS = 2
-FP32_PAIRS = 16384
 
 
 def run(settings):
@@ -48,11 +42,15 @@ def run(settings):
         yield from _splitter()
     if settings.wants("temporal"):
         yield from _temporal(settings)
-    with tempfile.TemporaryDirectory() as folder:
-        stand_ins = MoreStandIns(settings.stand_ins or folder, "full")
+    with model_cases.models_of(settings) as models:
         for name in TARGETS:
-            yield from _model(name, getattr(stand_ins, name.replace("-", "_")), settings)
-            gc.collect()
+            place = f"{name}, {'GPU' if on_gpu() else 'CPU'}"
+            if settings.wants(case := f"{place}, no sentence repeats"):
+                yield from _without_repeats(name, models.spec(name), case, settings)
+            # The packages gain nothing from repeats, so they are not timed again.
+            if DATA and settings.wants(case := f"{place}, a real system"):
+                texts = [side[: settings.rows] for side in real_outputs()]
+                yield Record(case, warm_rate(models.spec(name), *texts)[0])
 
 
 def distinct_sentences(rows):
@@ -161,7 +159,11 @@ def _splitter():
 
 def _temporal(settings):
     references, (predictions,) = reports(settings.rows)  # Repeated sentences spare it nothing.
-    score = partial(_with_summary, scorefleet.score, pa.array(predictions), pa.array(references), "temporal")
+    columns = pa.array(predictions), pa.array(references)
+
+    def score():
+        summarised(scorefleet.score(*columns, "temporal"))
+
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(cores)})
     score()
@@ -170,55 +172,19 @@ def _temporal(settings):
     yield Record("temporal, a core", rate, at_least=300_000)
 
 
-def _model(name, make_spec, settings):
+def _without_repeats(name, spec, case, settings):
     package, ratio, gpu_rate = TARGETS[name]
-    on_gpu = torch.cuda.is_available()
-    workloads = {"no sentence repeats": partial(distinct_sentences, settings.rows if on_gpu else CPU_PAIRS)}
-    if DATA:
-        workloads["a real system"] = real_outputs
-    for workload, make_texts in workloads.items():
-        case = f"{name}, {'GPU' if on_gpu else 'CPU'}, {workload}"
-        if not settings.wants(case):
-            continue
-        spec = make_spec()
-        texts = make_texts()
-        # Spelt backwards, so that nothing of them is remembered for the timed texts.
-        warm_up = [[text[::-1] for text in side[: 2048 if on_gpu else WARM_UP_PAIRS]] for side in texts]
-        with scorefleet.Scorer(spec, ray="off") as scorer:
-            scorer.score(*warm_up)
-            seconds, result = timed(partial(_with_summary, scorer.score, *texts))
-        rate = len(texts[0]) / seconds
-        has_target = workload == "no sentence repeats"
-        if on_gpu and has_target:
-            yield Record(case, rate, at_least=gpu_rate)
-            yield _fp16_gap(name, spec, [side[:FP32_PAIRS] for side in texts])
+    texts = distinct_sentences(model_cases.pairs_to_time(settings))
+    rate, result = warm_rate(spec, *texts)
+    if on_gpu():
+        yield Record(case, rate, at_least=gpu_rate)
+        yield from decision_gaps(f"{name}, fp16", *model_cases.fp16_and_fp32(spec, *texts), MEAN_GAP)
 
-        options = result.jobs[0].metric.official_options() | {"name": name}
-        few = [side[: CPU_PAIRS if has_target else REAL_PACKAGE_PAIRS] for side in texts]
-        official = _ask(package, timed_package, options, [side[:WARM_UP_PAIRS] for side in texts], few)
-        peer_rate = official and len(few[0]) / official.pop("seconds")
-        target = ratio if has_target and not on_gpu else None
-        yield _beside(Record(case + ", ratio" * on_gpu, rate), package, peer_rate, target)
-        if official:
-            yield Record(f"{name}, {workload}, rows unlike {package}'s", _rows_unlike(result, official), "rows")
-
-
-def _with_summary(score, *arguments):
-    result = score(*arguments)
-    assert result.summary
-    return result
-
-
-def _rows_unlike(result, official):
-    def differs(ours, theirs):
-        return ours != theirs if isinstance(theirs, str) else abs(ours - theirs) > 1e-5
-
-    columns = [list(map(differs, result.rows[name].to_pylist(), values)) for name, values in official.items()]
-    return np.any(columns, axis=0).sum()
-
-
-def _fp16_gap(name, spec, texts):
-    """The package is too slow for a corpus, so our fp32, which is checked against it, stands in for it."""
-    half, full = (scorefleet.score(*texts, f"{spec},precision={precision}") for precision in ("fp16", "fp32"))
-    gap = max(abs(half[score] - full[score]) for score in full.headlines)
-    return Record(f"{name}, fp16, corpus gap from fp32 in {full.size} rows", gap, "", at_most=1e-3)
+    options = result.jobs[0].metric.official_options() | {"name": name}
+    warm_up, timed_texts = ([side[:pairs] for side in texts] for pairs in (WARM_UP_PAIRS, CPU_PAIRS))
+    pairs = len(timed_texts[0])
+    official = _ask(package, timed_package, options, warm_up, timed_texts)
+    peer_rate = official and pairs / official.pop("seconds")
+    yield _beside(Record(f"{case}, ratio on {pairs} pairs", rate), package, peer_rate, None if on_gpu() else ratio)
+    if official:
+        yield Record(f"{name}, rows of {pairs} unlike {package}'s", rows_unlike(result, official), "rows")

@@ -29,6 +29,7 @@ class Record:
     """A target for the ratio where there is a peer, and else for the value."""
     at_most: float | None = None
     peak_mb: float | None = None
+    commit: str | None = None
 
     @property
     def ratio(self):
@@ -109,9 +110,9 @@ def rate_within(work, rows, seconds, first=8):
     return chosen.stop / taken, chosen, result
 
 
-def command(*arguments, module=("-m", "scorefleet"), **variables):
+def command(*arguments, module=("-m", "scorefleet"), python=sys.executable, **variables):
     """Runs a command. Returns its seconds, its peak of anonymous memory in MB, and its output."""
-    line, peak = [sys.executable, *module, *map(str, arguments)], 0
+    line, peak = [python, *map(str, [*module, *arguments])], 0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         began = time.perf_counter()
         process = subprocess.Popen(line, stdout=out, stderr=err, env=os.environ | variables)
