@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from scorefleet.errors import InputError, ScorefleetError
+from scorefleet.models.device import DTYPES
 from scorefleet.models.files import ModelFiles
 from scorefleet_kernels.neural import torch_ops
 from scorefleet_kernels.neural.cached_attention import Span, Step, attend_in_torch, attention_for
 from scorefleet_kernels.neural.packed import Linear
 
-_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 _LAYER_TYPES = {"full_attention", "sliding_attention"}
 
 _running: ContextVar[tuple["Decoder", Step]] = ContextVar("running")
@@ -22,7 +22,7 @@ class Decoder:
     def __init__(self, files: ModelFiles, device: torch.device, precision: str) -> None:
         self.device = device
         self._name = files.name
-        self._model = _load(files, device, _DTYPES[precision])
+        self._model = _load(files, device, DTYPES[precision])
         self._config = self._model.config.get_text_config()
         self.positions: int | None = getattr(self._config, "max_position_embeddings", None)
         self.reads_prefix_in_place = False
