@@ -184,6 +184,7 @@ def test_rexrank_full_has_eight_columns():
         ("metrics: [bleu", "not valid YAML"),
         ("read: {id_column: 5}\nmetrics: [bleu]", "must be a string"),
         ("metrics: [{metric: rouge, scores: {rouge-1: rouge-l}}]", "Two scores are called rouge-1"),
+        ("clean: [r2gen]\nmetrics: [bleu]\nclean: []", "line 3, repeats a key"),
         ("metric: [bleu]", "any of these keys"),
         ("metrics: [bleu]\nclean: [stem]", "any of these steps"),
         ("metrics: [{metric: bleu, scores: {B: blue}}]", "bleu has no score blue"),

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -29,19 +29,35 @@ class Preset:
         return tuple(step for step in self.clean if step in MARKUP_STEPS)
 
 
+class _RepeatedKey(yaml.MarkedYAMLError):
+    pass
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML would let a repeated key replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        keys = [key.value for key, _ in node.value]
+        for place, (key, _) in enumerate(node.value):
+            if key.value in keys[:place]:
+                raise _RepeatedKey(problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def load_preset(name: str | os.PathLike[str], changes: Sequence[str] = ()) -> Preset:
     """Each of `changes` is `METRIC:key=value,...`, and sets those options of the preset's metric."""
     name = os.fspath(name)
     path = FOLDER / f"{name}.yaml" if name in names() else Path(name)
     try:
-        described = yaml.safe_load(path.read_bytes())
+        described = yaml.load(path.read_bytes(), _Loader)
     except OSError:
         fix = f"Give one of {', '.join(names())}, or the path of a YAML file."
         raise InputError(f"There is no preset {name!r}, and no such file can be read. {fix}") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}," if mark else ""
-        raise InputError(f"{name}{line} is not valid YAML.") from None
+        problem = "repeats a key" if isinstance(error, _RepeatedKey) else "is not valid YAML"
+        raise InputError(f"{name}{line} {problem}.") from None
     try:
         preset = _checked(described)
     except InputError as error:
