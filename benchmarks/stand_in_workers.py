@@ -43,7 +43,7 @@ class SimulatedActors(Actors):
     def _capacity(self, needs):
         return super()._capacity(needs)._replace(room=self._count)
 
-    def _start_actor(self, capacity):
+    def _start_actor(self, capacity, node):
         return next(self._handles)
 
     def _call(self, actor, call):

@@ -14,10 +14,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import scorefleet
-from fixtures.hosts import HEAD, ON_HOST, Hosts
+from fixtures.hosts import ADDRESS, HEAD, ON_HOST, Hosts
 from fixtures.reports import reports
 from holding import Held
 from host_cases import hosts, skip_without_hosts, started_hosts  # noqa: F401
+from scorefleet.metrics.base import Needs
+from scorefleet.options import RunOptions
+from scorefleet.runtime.ray.actors import Actors
 from scorefleet.storage.run_dir import RunDir
 from scorefleet.storage.store import LEXICAL_SHARD_ROWS
 
@@ -102,6 +105,22 @@ def test_a_node_that_joins_late_gets_work_and_none_needs_the_drivers_disk(case):
         case.wait_until(lambda: case.begun(3))
     case.check()
     assert not case.begun(HEAD)
+
+
+def hosts_for_models():
+    """With no model, so that nothing is loaded."""
+    actors = Actors(ADDRESS, RunOptions(), remember=False)
+    try:
+        capacity = actors._capacity(Needs.DEVICE)._replace(device=None)
+        pool = actors._pools[Needs.DEVICE]
+        actors._grow(pool, capacity, backlog=100)
+        return sorted(actor.handle.greet.remote().future().result().host for actor in pool.actors)
+    finally:
+        actors.close()
+
+
+def test_without_gpus_models_go_to_each_node_that_has_cores(hosts):  # noqa: F811
+    assert hosts.call(hosts_for_models) == ["host1", "host2"]
 
 
 def test_the_tasks_of_a_worker_that_hangs_are_given_to_another(case):

@@ -52,6 +52,8 @@ class _Capacity(NamedTuple):
     device: str | None
     resources: dict[str, Any]
     """What each takes."""
+    nodes: tuple[str, ...] = ()
+    """The nodes that get one each, where no resource says so."""
 
 
 class Actors(Executor):
@@ -75,19 +77,19 @@ class Actors(Executor):
         self._stack.callback(self._dismiss_all)
 
     def _capacity(self, needs: Needs) -> _Capacity:
-        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        cores = [int(node.get("CPU", 0)) for node in nodes]
-        gpus = sum(int(node.get("GPU", 0)) for node in nodes)
+        nodes = {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
+        cores = {node: int(resources.get("CPU", 0)) for node, resources in nodes.items()}
+        gpus = sum(int(resources.get("GPU", 0)) for resources in nodes.values())
         device = self._options.device.partition(":")[0]
         if needs is Needs.CORE:
-            return _Capacity(sum(cores), self._options.workers, None, {"num_cpus": 1})
+            return _Capacity(sum(cores.values()), self._options.workers, None, {"num_cpus": 1})
         # Actors with models claim no core, or the lexical ones could leave them none.
         if device == "cuda" or (device == "auto" and gpus):
             one_a_gpu = {"num_cpus": 0, "num_gpus": 1, "max_concurrency": GPU_THREADS}
             return _Capacity(gpus, self._options.gpus, device, one_a_gpu)
-        machines = sum(map(bool, cores))
-        one_a_machine = {"num_cpus": 0, "scheduling_strategy": "SPREAD"}
-        return _Capacity(machines, machines or 1, "cpu" if device == "auto" else device, one_a_machine)
+        machines = tuple(node for node in nodes if cores[node])  # A head that offers no core is left to the driver.
+        device = "cpu" if device == "auto" else device
+        return _Capacity(len(machines), len(machines) or 1, device, {"num_cpus": 0}, machines)
 
     def _staff(self, needs: Needs, backlog: int) -> None:
         """Grows the pool for `backlog` tasks, and asks its new or lost actors to say when they are ready."""
@@ -114,21 +116,32 @@ class Actors(Executor):
             self._keep_waiting(demand, _WAITED_FOR[needs])
 
     def _grow(self, pool: Pool, capacity: _Capacity, backlog: int) -> None:
+        for actor in [actor for actor in pool.actors if actor.node and actor.node not in capacity.nodes]:
+            self._dismiss(pool, actor)  # Its node is dead, and it can start on no other.
         wanted = capacity.room
         if self.is_remote:
             # Actors past the cluster's room stay pending. An autoscaler sees that, and a new node gets them at once.
             wanted = max(wanted, min(2 * capacity.room, backlog // 4))
         busy = sum(bool(actor.held) for actor in pool.actors)
         wanted = max(1, min(wanted, capacity.limit or wanted, backlog + busy))
+        taken = {actor.node for actor in pool.actors}
+        free_nodes = (node for node in capacity.nodes if node not in taken)
         while len(pool.actors) < wanted:
-            pool.add(Actor(self._start_actor(capacity), capacity.resources.get("max_concurrency", 1)))
+            node = next(free_nodes, None)
+            pool.add(Actor(self._start_actor(capacity, node), capacity.resources.get("max_concurrency", 1), node))
 
-    def _start_actor(self, capacity: _Capacity) -> Any:
-        return self._remote.options(max_restarts=-1, **capacity.resources).remote(capacity.device, self._remember)
+    def _start_actor(self, capacity: _Capacity, node: str | None) -> Any:
+        options = capacity.resources | {"max_restarts": -1}
+        if node:
+            options["label_selector"] = {"ray.io/node-id": node}
+        return self._remote.options(**options).remote(capacity.device, self._remember)
 
     def _on_greeting(self, pool: Pool, actor: Actor, answer: Future[Greeting]) -> None:
         """Runs on Ray's own thread, which must not wait."""
-        if error := answer.exception():
+        error = answer.exception()
+        if actor.node and isinstance(error, self._ray.exceptions.ActorUnschedulableError):
+            return  # Its node is dead, which the next survey finds.
+        if error:
             pool.unfit[actor] = f"A Ray worker could not start: {str(error).strip().splitlines()[-1]}"
         elif (greeting := answer.result()).build != self._build:
             versions = f"{greeting.host} has scorefleet {greeting.build}, and the driver {self._build}"
