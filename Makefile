@@ -42,11 +42,12 @@ benchmark: .venv-radeval/peers
 gpu-check: .venv-radeval/peers
 	$(WITH_PACKAGES) .venv-official/bin/python -m benchmarks.gpu_check $(ARGS)
 
-# What the benchmarks need beyond the tests. RadEval's RaTEScore brings a spaCy that needs NumPy 1.
+# What the benchmarks need beyond the tests. RadEval's RaTEScore brings a spaCy that needs NumPy 1, and its
+# CheXbert calls a private function of scikit-learn that 1.9 changed.
 .venv-radeval/peers: $(OFFICIAL)
 	.venv-official/bin/python -m pip install --quiet --editable '.[official,peers]'
 	.venv-radeval/bin/python -m pip install --quiet --no-compile appdirs dotmap h5py jsonpickle \
-		medspacy==1.3.1 PyRuSH==1.0.13 'numpy<2' 'pandas<3'
+		medspacy==1.3.1 PyRuSH==1.0.13 'numpy<2' 'pandas<3' 'scikit-learn<1.9'
 	touch $@
 
 torch-requirement:

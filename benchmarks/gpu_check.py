@@ -25,7 +25,7 @@ class Tests(NamedTuple):
 
     def line(self, stem, commit, flags):
         report = f"--junitxml={stem}.xml", f"--override-ini=junit_suite_name={commit}"
-        return ["pytest", "--verbose", *report, *self.arguments]
+        return ["pytest", "--verbose", "--continue-on-collection-errors", *report, *self.arguments]
 
 
 class Cases(NamedTuple):
