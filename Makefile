@@ -42,12 +42,13 @@ benchmark: .venv-radeval/peers
 gpu-check: .venv-radeval/peers
 	$(WITH_PACKAGES) .venv-official/bin/python -m benchmarks.gpu_check $(ARGS)
 
-# What the benchmarks need beyond the tests. RadEval's RaTEScore brings a spaCy that needs NumPy 1, and its
-# CheXbert calls a private function of scikit-learn that 1.9 changed.
+# What the benchmarks need beyond the tests. medspacy and PyRuSH ask for a spaCy that needs NumPy 1, and run on a later
+# one. RadEval's CheXbert calls a private function of scikit-learn that 1.9 changed.
 .venv-radeval/peers: $(OFFICIAL)
 	.venv-official/bin/python -m pip install --quiet --editable '.[official,peers]'
-	.venv-radeval/bin/python -m pip install --quiet --no-compile appdirs dotmap h5py jsonpickle \
-		medspacy==1.3.1 PyRuSH==1.0.13 'numpy<2' 'pandas<3' 'scikit-learn<1.9'
+	.venv-radeval/bin/python -m pip install --quiet --no-compile appdirs dotmap h5py jsonpickle 'scikit-learn<1.9' \
+		'spacy>=3.8' medspacy_quickumls==3.2 pysbd loguru pyfastner quicksectx
+	.venv-radeval/bin/python -m pip install --quiet --no-compile --no-deps medspacy==1.3.1 PyRuSH==1.0.13
 	touch $@
 
 torch-requirement:

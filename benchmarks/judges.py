@@ -16,6 +16,7 @@ import torch
 import urllib3
 
 import scorefleet
+from benchmarks import model_cases
 from benchmarks.measure import Record, timed
 from fixtures import judges
 from fixtures.judge_servers import llama_server
@@ -45,7 +46,7 @@ def stand_in(folder, layout, size):
 
 
 def _embedded(folder, predictions, references):
-    on_gpu = torch.cuda.is_available()
+    on_gpu = model_cases.on_gpu()
     model = stand_in(folder, judges.real_green(), "7b" if on_gpu else "135m")
     ours = slice(2048 if on_gpu else 16)
     theirs = slice(OFFICIAL_BATCH * (4 if on_gpu else 1))

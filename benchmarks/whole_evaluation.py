@@ -52,12 +52,14 @@ def run(settings):
             seconds, peak, output = command(*arguments, module=module, **offline)
             yield Record(case, rows / seconds, peer="RadEval", peer_value=peer_rate, at_least=1, peak_mb=peak)
             if rows == pairs:
-                yield _largest_gap(route, json.loads(output), official["scores"])
+                yield from _gaps(route, json.loads(output), official["scores"])
 
 
-def _largest_gap(route, records, official):
+def _gaps(route, records, official):
     ours = {record["score"]: record["value"] for record in records}
     gaps = {score: abs(ours[score] - value) for score, value in official.items()}
+    # Of two matches with one vector, RadEval takes either by chance, and scorefleet the first.
+    yield Record(f"radeval, {route}, gap in ratescore", gaps.pop("ratescore"), "")
     worst = max(gaps, key=gaps.get)
-    case = f"radeval, {route}, largest gap in {len(gaps)} scores ({worst})"
-    return Record(case, gaps[worst], "", at_most=None if model_cases.on_gpu() else _ROUNDING + 1e-5)
+    case = f"radeval, {route}, largest gap in {len(gaps)} other scores ({worst})"
+    yield Record(case, gaps[worst], "", at_most=None if model_cases.on_gpu() else _ROUNDING + 1e-5)

@@ -15,7 +15,7 @@ from scorefleet.errors import InputError
 from scorefleet.models.files import ModelFiles
 from scorefleet.models.pieces import Pieces
 from scorefleet_kernels.neural.encoder import Encoder, PackedEncoder, PaddedEncoder
-from scorefleet_kernels.neural.families import is_packable
+from scorefleet_kernels.neural.families import is_packable, width_and_heads
 from scorefleet_kernels.neural.packed import Packed
 from scorefleet_kernels.neural.weights import Weights, WeightsError
 
@@ -122,8 +122,7 @@ def packed_encoder(
     files: ModelFiles, weights: Weights, prefix: str, dtype: torch.dtype, pieces: Pieces, depth: int | None = None
 ) -> PackedEncoder:
     config = packable_config(files, depth)
-    width = config.get("hidden_size") or config["dim"]
-    heads = config.get("num_attention_heads") or config["n_heads"]
+    width, heads = width_and_heads(config)
     if width % heads:
         raise WeightsError(f"the heads in the config of {files.name} do not divide its width")
     words = weights.left.get(f"{prefix}embeddings.word_embeddings.weight")

@@ -26,6 +26,11 @@ class Embeddings(NamedTuple):
     """Where there is one, positions count from just after this id, and pass over any such token in a text."""
 
 
+def width_and_heads(config: Config) -> tuple[int, int]:
+    """DistilBERT has names of its own for them."""
+    return config.get("hidden_size") or config["dim"], config.get("num_attention_heads") or config["n_heads"]
+
+
 class Bert:
     """The names below are those of the stack of layers, and of the parts of one."""
 
@@ -38,8 +43,7 @@ class Bert:
     down_norm = "output.LayerNorm"
 
     def __init__(self, config: Config, weights: Weights, prefix: str) -> None:
-        self.width: int = config.get("hidden_size") or config["dim"]
-        self.heads: int = config.get("num_attention_heads") or config["n_heads"]
+        self.width, self.heads = width_and_heads(config)
         self.eps: float = config.get("layer_norm_eps", 1e-12)
         self._config = config
         self._weights = weights
