@@ -96,6 +96,24 @@ def case(hosts, undisturbed, request):  # noqa: F811
     return Case(hosts, request.node.name, *undisturbed)
 
 
+def hosts_for_models():
+    """With no model, so that nothing is loaded."""
+    actors = Actors(ADDRESS, RunOptions(), remember=False)
+    try:
+        capacity = actors._capacity(Needs.DEVICE)._replace(device=None)
+        pool = actors._pools[Needs.DEVICE]
+        actors._grow(pool, capacity, backlog=100)
+        answers = [actor.handle.greet.remote().future() for actor in pool.actors]
+        # For a while, Ray still lists a node that another test has stopped.
+        return sorted(answer.result().host for answer in answers if not answer.exception())
+    finally:
+        actors.close()
+
+
+def test_without_gpus_models_go_to_each_node_that_has_cores(hosts):  # noqa: F811
+    assert hosts.call(hosts_for_models) == ["host1", "host2"]
+
+
 def test_a_node_that_joins_late_gets_work_and_none_needs_the_drivers_disk(case):
     assert case.hosts.run(ON_HOST, 1, "test", "-e", case.file, check=False).returncode == 1
     case.hold()
@@ -105,22 +123,6 @@ def test_a_node_that_joins_late_gets_work_and_none_needs_the_drivers_disk(case):
         case.wait_until(lambda: case.begun(3))
     case.check()
     assert not case.begun(HEAD)
-
-
-def hosts_for_models():
-    """With no model, so that nothing is loaded."""
-    actors = Actors(ADDRESS, RunOptions(), remember=False)
-    try:
-        capacity = actors._capacity(Needs.DEVICE)._replace(device=None)
-        pool = actors._pools[Needs.DEVICE]
-        actors._grow(pool, capacity, backlog=100)
-        return sorted(actor.handle.greet.remote().future().result().host for actor in pool.actors)
-    finally:
-        actors.close()
-
-
-def test_without_gpus_models_go_to_each_node_that_has_cores(hosts):  # noqa: F811
-    assert hosts.call(hosts_for_models) == ["host1", "host2"]
 
 
 def test_the_tasks_of_a_worker_that_hangs_are_given_to_another(case):

@@ -116,8 +116,9 @@ class Actors(Executor):
             self._keep_waiting(demand, _WAITED_FOR[needs])
 
     def _grow(self, pool: Pool, capacity: _Capacity, backlog: int) -> None:
-        for actor in [actor for actor in pool.actors if actor.node and actor.node not in capacity.nodes]:
-            self._dismiss(pool, actor)  # Its node is dead, and it can start on no other.
+        for actor in list(pool.actors):
+            if actor.node and (actor.is_unschedulable or actor.node not in capacity.nodes):
+                self._dismiss(pool, actor)  # It can start on no other node.
         wanted = capacity.room
         if self.is_remote:
             # Actors past the cluster's room stay pending. An autoscaler sees that, and a new node gets them at once.
@@ -140,8 +141,8 @@ class Actors(Executor):
         """Runs on Ray's own thread, which must not wait."""
         error = answer.exception()
         if actor.node and isinstance(error, self._ray.exceptions.ActorUnschedulableError):
-            return  # Its node is dead, which the next survey finds.
-        if error:
+            actor.is_unschedulable = True
+        elif error:
             pool.unfit[actor] = f"A Ray worker could not start: {str(error).strip().splitlines()[-1]}"
         elif (greeting := answer.result()).build != self._build:
             versions = f"{greeting.host} has scorefleet {greeting.build}, and the driver {self._build}"

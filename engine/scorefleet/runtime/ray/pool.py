@@ -58,6 +58,8 @@ class Actor:
     """How many tasks it runs at once. It may hold one more, so that it never waits for the driver."""
     node: str | None = None
     """The one that it is bound to, if any."""
+    is_unschedulable: bool = False
+    """Whether Ray has given up on starting it there."""
     greeting: Greeting | None = None
     """None until it has started, and again once it has been lost."""
     held: list[Assignment] = field(default_factory=list)
