@@ -7,7 +7,7 @@ import pytest
 
 import scorefleet
 from host_cases import hosts, started_hosts  # noqa: F401
-from scorefleet.report.formats import render_scores
+from scorefleet.report.score_formats import render_scores
 from stream_cases import ids, texts, write
 
 pytestmark = pytest.mark.hosts
