@@ -81,7 +81,7 @@ class NeuralMetric(Metric):
         return Tolerance(self.rounding_limit(1e-3, in_fp32), of_mean=self.precision in ("fp16", "bf16"))
 
     def cosine_tolerance(self) -> Tolerance:
-        return Tolerance(1e-3 if self.precision == "bf16" else self.rounding_limit(5e-4, 1e-5))
+        return Tolerance(self.rounding_limit(5e-4, 1e-5))
 
 
 def device_of(batch: Batch) -> "Device":

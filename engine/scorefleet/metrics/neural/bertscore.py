@@ -155,7 +155,8 @@ class BertScore(NeuralMetric, FittedBySlices, MeanMetric):
 
     def tolerance(self, column: str) -> Tolerance:
         """Rescaling widens every gap."""
-        return Tolerance(self.cosine_tolerance().limit / (1 - max(self.floors, default=0)))
+        limit = 1e-3 if self.precision == "bf16" else self.cosine_tolerance().limit
+        return Tolerance(limit / (1 - max(self.floors, default=0)))
 
 
 def _pool_matcher(pooled: Batch, *settings: object) -> Callable[..., np.ndarray]:
