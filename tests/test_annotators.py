@@ -146,12 +146,12 @@ PINNED = {
     "chexbert's vector": (1, 384.6418),
     "chexbert's truncated": (1, 5.01),
     "chexbert's overflowed": (1, 6.0),
-    "radgraph": (1, 19.9351),
-    "radgraph's entities": (1, 178.9606),
-    "radgraph's relations": (1, 2294.2193),
+    "radgraph": (1, 20.0658),
+    "radgraph's entities": (1, 237.8094),
+    "radgraph's relations": (1, 2328.9841),
     "radgraph's overflowed": (1, 6.0),
     "radgraph, lowercase": (1, 20.458),
-    "radcliq": (1, 27.4226),
+    "radcliq": (1, 27.4271),
 }
 PINNED_TEXTS = [
     "The heart is normal in size. The lungs are clear, without focal consolidation or effusion.",
