@@ -308,6 +308,12 @@ def test_a_file_that_changes_between_the_passes_is_read_again(files, tmp_path, m
     assert scorefleet.score(ours, files[1], Length(), out=tmp_path / "run")["length"] == 2
 
 
+def test_a_large_row_group_is_cut_into_few_tasks(streamed, tmp_path):
+    pq.write_table(pa.table({"prediction": texts(1), "reference": texts(2)}), tmp_path / "all.parquet")
+    streamed(tmp_path / "all.parquet", metrics=Length(), out=tmp_path / "run", keep_rows=False, workers=2)
+    assert entry_of(tmp_path / "run", "all").parts.files <= 6
+
+
 def test_without_rows_a_result_says_so(files, streamed):
     with pytest.raises(InputError, match="keep_rows"):
         _ = streamed(*files, Length(), keep_rows=False).rows
@@ -326,7 +332,7 @@ def test_repeats_are_found_across_runs_and_bins():
 
 @pytest.mark.parametrize(("rows", "workers"), [(ROWS, 1), (10**7, 2), (10**6, 256), (10**9, 800)])
 def test_ranges_are_whole_blocks_and_cover_the_rows(rows, workers):
-    ranges = shrinking_ranges(rows, workers, 1 << 18)
+    ranges = shrinking_ranges(rows, workers, min(512 * workers, 1 << 18), 1 << 18)
     assert [each.start for each in ranges] + [rows] == [0] + [each.stop for each in ranges]
     assert all(each.start % 8192 == 0 and 0 < len(each) <= 1 << 18 for each in ranges)
     assert len(ranges) >= min(workers, rows // 8192)

@@ -1,5 +1,6 @@
 """Tasks that are ranges of the rows of files, and carry no text."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -67,8 +68,12 @@ class RangePass(Dispatch[RangeTask]):
             named = "; ".join(rows_named(task.rows) for task in given_up[:10])
             raise ScorefleetError(f"No score: {len(given_up)} task(s) killed {MOST_LOSSES} workers each: {named}.")
 
-    def shrinking_ranges(self, most_rows: int) -> list[range]:
-        return shrinking_ranges(self.files.rows, self.executor.workers(self.needs), most_rows)
+    def shrinking_ranges(self, most_rows: int, tasks_a_partition: int = 1) -> list[range]:
+        """A worker decodes a partition from its start, so each task within one pays for the rows before it."""
+        partition_rows = max(span.rows for each in self.files.inputs for span in each.extent.partitions)
+        workers = self.executor.workers(self.needs)
+        least_rows = max(_LEAST_ROWS_FOR_EACH_WORKER * workers, partition_rows // tasks_a_partition)
+        return shrinking_ranges(self.files.rows, workers, min(least_rows, most_rows), most_rows)
 
 
 def quiet_steps(
@@ -85,9 +90,11 @@ def quiet_steps(
         yield step, views
 
 
-def shrinking_ranges(rows: int, workers: int, most_rows: int) -> list[range]:
+def shrinking_ranges(rows: int, workers: int, least_rows: int, most_rows: int) -> list[range]:
     """Whole blocks. The first ranges are large, to spare the driver, and the last small, so that all end together."""
-    least_rows = min(_LEAST_ROWS_FOR_EACH_WORKER * workers, rows // workers)
+    # The least size is cut to one that shares all the rows evenly.
+    rounds = math.ceil(rows / (workers * least_rows))
+    least_rows = math.ceil(rows / (workers * rounds * BLOCK_ROWS)) * BLOCK_ROWS
     ranges = []
     start = 0
     while start < rows:

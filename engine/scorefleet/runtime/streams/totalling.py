@@ -23,6 +23,8 @@ _MOST_PAIRS_ON_A_GPU = 1 << 16
 _MOST_PAIRS_SENT_BACK = 1 << 16
 _LEAST_ROWS_ON_A_CORE = 1 << 15
 """With many systems, fewer would have totals about as large as their texts."""
+_TASKS_A_PARTITION = 4
+"""Scoring a row takes some ten times as long as decoding it."""
 
 
 class Totalling(RangePass):
@@ -39,7 +41,7 @@ class Totalling(RangePass):
     def run(self) -> dict[str, Parts] | None:
         """Fills the tally, and returns each system's parts if there is a run directory."""
         self.stream.expect(self.needs, [job.metric.name for job in self._jobs])
-        ranges = self.shrinking_ranges(self._most_rows())
+        ranges = self.shrinking_ranges(self._most_rows(), _TASKS_A_PARTITION)
         self.run_ranges(ranges)
         if self._ids:
             self.tally.ids = build(self._ids.pop(start) for start in sorted(self._ids))
